@@ -1,0 +1,14 @@
+//! zabra against ZooKeeper's own clients, and against ZooKeeper itself.
+//!
+//! These need Debian's `zookeeper`, `zookeeper-bin`, `libcurator-recipes-java` and a JDK, and kazoo in
+//! `python3` or in the interpreter that `ZABRA_TEST_PYTHON` names. A test fails if its program is missing.
+
+mod differential;
+mod java;
+mod python;
+mod shells;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// The programs that these tests run against the server.
+const CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/clients");
