@@ -12,7 +12,7 @@ use zabra_types::{Code, EventKind, Read, Request};
 
 use self::generator::{Action, Generator};
 use self::side::{Outcome, Side};
-use crate::support::{DIGEST_OF_U, trio};
+use crate::support::{DIGEST_OF_U, server};
 
 const USUAL_SEEDS: &str = "1,2";
 const STEPS: usize = 5000;
@@ -69,7 +69,9 @@ fn compare(seed: u64) {
         "ZooKeeper",
         configured(Ensemble::builder(Server::ZooKeeper, 1)).set("forceSync", "no").start(),
     );
-    let mut subject = Side::new("the subject", configured(trio()).start());
+    // An ensemble of ZooKeeper 3.8 now and then leaves one of the concurrent syncs unanswered.
+    let members = if server() == Server::ZooKeeper { 1 } else { 3 };
+    let mut subject = Side::new("the subject", configured(Ensemble::builder(server(), members)).start());
     let mut generator = Generator::new(seed);
     let mut coverage = Coverage::default();
     let mut history: Vec<String> = Vec::new();
