@@ -91,7 +91,8 @@ impl Generator {
             }
             86..=94 => self.watch_request(mode),
             95 => Request::WhoAmI,
-            96 => Request::Sync { path: self.path() },
+            // No odd paths: ZooKeeper echoes a character above U+FFFF as invalid UTF-8.
+            96 => Request::Sync { path: self.valid_path() },
             97..=98 => return (session, self.move_session(mode)),
             _ => return (session, Action::Close),
         };
