@@ -1,0 +1,81 @@
+//! A Java properties file whose keys are taken one by one, so that those left over are known.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+
+/// The keys not taken yet, with their trimmed values.
+#[derive(Default)]
+pub(super) struct Properties(BTreeMap<String, String>);
+
+/// A text file's contents: UTF-8, or whatever its byte-order mark says.
+pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+impl Properties {
+    pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
+        let (text, mut properties) = (read_text(path)?, Self::default());
+        java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+            .read_into(|key, value| properties.set(&key, &value))
+            .with_context(|| format!("cannot parse {}", path.display()))?;
+        Ok(properties)
+    }
+
+    /// ZooKeeper knows many keys as `zookeeper.<key>` too, and people write both.
+    pub(super) fn set(&mut self, key: &str, value: &str) {
+        let key = key.trim();
+        self.0.insert(key.strip_prefix("zookeeper.").unwrap_or(key).to_owned(), value.trim().to_owned());
+    }
+
+    pub(super) fn remaining(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Takes a value and converts it. An empty value is the same as none.
+    fn take_with<T, E: Display>(
+        &mut self,
+        key: &str,
+        convert: impl Fn(&str) -> Result<T, E>,
+    ) -> anyhow::Result<Option<T>> {
+        let value = self.0.remove(key).filter(|value| !value.is_empty());
+        value.map(|value| convert(&value).map_err(|error| anyhow!("{key} is {value:?}: {error}"))).transpose()
+    }
+
+    pub(super) fn take<T: FromStr<Err: Display>>(&mut self, key: &str) -> anyhow::Result<Option<T>> {
+        self.take_with(key, str::parse)
+    }
+
+    pub(super) fn flag(&mut self, key: &str) -> anyhow::Result<Option<bool>> {
+        self.take_with(key, |value| match value.to_ascii_lowercase().as_str() {
+            "true" | "yes" => Ok(true),
+            "false" | "no" => Ok(false),
+            _ => Err("expected true or false"),
+        })
+    }
+
+    /// A count, in decimal or, as `jute.maxbuffer` often is, in hexadecimal.
+    pub(super) fn size(&mut self, key: &str) -> anyhow::Result<Option<usize>> {
+        self.take_with(key, |value| {
+            value.strip_prefix("0x").map_or_else(|| value.parse(), |hex| usize::from_str_radix(hex, 16))
+        })
+    }
+
+    /// Milliseconds, where -1 asks for the default.
+    pub(super) fn millis(&mut self, key: &str) -> anyhow::Result<Option<Duration>> {
+        let millis =
+            self.take_with(key, |value| (value != "-1").then(|| value.parse::<u32>()).transpose())?;
+        Ok(millis.flatten().map(|millis| Duration::from_millis(millis.into())))
+    }
+
+    /// Values separated by commas.
+    pub(super) fn list(&mut self, key: &str) -> anyhow::Result<Vec<String>> {
+        let list: String = self.take(key)?.unwrap_or_default();
+        Ok(list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    }
+}

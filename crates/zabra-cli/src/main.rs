@@ -1,0 +1,5 @@
+//! The `zabra` command.
+
+fn main() -> std::process::ExitCode {
+    zabra_cli::main()
+}

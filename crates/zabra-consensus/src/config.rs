@@ -1,0 +1,56 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use zabra_proto as proto;
+
+use crate::Secret;
+
+/// How one member takes part in an ensemble.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// This member's id.
+    pub id: u64,
+    /// Every member, this one included. Empty for a single node.
+    pub members: Vec<Member>,
+    /// What members prove to each other. Required unless `members` is empty.
+    pub secret: Option<Secret>,
+    /// Where the checkpoint goes.
+    pub data_dir: PathBuf,
+    /// Where the log goes.
+    pub log_dir: PathBuf,
+    /// How much log there is between checkpoints. By default it grows with what a checkpoint would cost.
+    pub checkpoint_bytes: Option<u64>,
+    /// The shortest silence of a leader after which it is replaced.
+    pub election_timeout: Duration,
+}
+
+/// One member of an ensemble.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    /// Its id: ZooKeeper's `myid`.
+    pub id: u64,
+    /// The `host:port` of its peer listener.
+    pub address: String,
+    /// What follows that address in its line of `/zookeeper/config`, less the role.
+    pub details: String,
+    /// Whether it serves without voting.
+    pub is_observer: bool,
+}
+
+impl Member {
+    pub(crate) fn to_record(&self) -> proto::Member {
+        let Self { id, address, details, is_observer: observer } = self.clone();
+        proto::Member { id, address, details, observer, ..proto::Member::default() }
+    }
+
+    pub(crate) fn from_record(record: &proto::Member) -> Self {
+        let proto::Member { id, address, details, observer: is_observer, .. } = record.clone();
+        Self { id, address, details, is_observer }
+    }
+}
+
+/// Whether `address` is like `0.0.0.0:2888`: good for listening on, but no way to reach anyone.
+pub(crate) fn is_wildcard(address: &str) -> bool {
+    address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_unspecified())
+}

@@ -1,0 +1,248 @@
+//! One running member.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use openraft::{Instant, ReadPolicy};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tonic::Status;
+use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
+
+use crate::log_store::LogStore;
+use crate::network::Network;
+use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
+use crate::raft::{self, Raft, current_members, ensemble_of};
+use crate::secret::Tls;
+use crate::service::failed;
+use crate::state_machine::{Signals, StateMachine};
+use crate::view::Leader;
+use crate::{Config, Failure, Machine, Outbox, Storage, Unavailable, View};
+use crate::{failover, forming, forwarding, service, steward, view, wall_clock_ms};
+
+/// The least time between two requests for a checkpoint.
+const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
+
+/// One running member. Its tasks live as long as the runtime it was started on.
+pub struct Consensus {
+    pub(crate) raft: Raft,
+    pub(crate) nameplate: Nameplate,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) signals: Arc<Signals>,
+    pub(crate) spool_path: PathBuf,
+    /// What keeps this data directory from having a place in an ensemble.
+    pub(crate) obstacle: Mutex<Option<String>>,
+    machine: Arc<dyn Machine>,
+    view: watch::Receiver<View>,
+}
+
+/// A leader's word, backed by a quorum, that sessions live.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Renewal {
+    /// The sessions that it did not renew.
+    pub refused: Vec<i64>,
+}
+
+/// How far a member has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// Log entries that it holds or knows to be committed, and has not applied.
+    pub unapplied_entries: u64,
+    /// Checkpoints written since it started.
+    pub checkpoints: u64,
+    /// Snapshots taken from a leader since it started.
+    pub snapshots_installed: u64,
+    /// On a leader: the ids of the other members that answer and keep up.
+    pub in_step: Vec<u64>,
+}
+
+impl Consensus {
+    /// Starts replicating. `listener` is the peer port, which a single node does without.
+    pub async fn start(
+        config: &Config,
+        storage: &Storage,
+        listener: Option<TcpListener>,
+        machine: Arc<dyn Machine>,
+        outbox: Arc<Outbox>,
+    ) -> Result<Arc<Self>, Failure> {
+        let tls = config.secret.as_ref().map(Tls::new).transpose()?;
+        let peers = Arc::new(Peers::new(tls.clone(), config.members.clone()));
+        let signals = Arc::new(Signals::default());
+        let log = LogStore { log: storage.log.clone(), alarm: signals.alarm.clone() };
+        let state = StateMachine::new(
+            storage,
+            machine.clone(),
+            outbox.clone(),
+            signals.clone(),
+            config.checkpoint_bytes,
+        );
+        let raft =
+            Raft::new(storage.nameplate.raft_id, raft::settings(config)?, Network(peers.clone()), log, state)
+                .await
+                .map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+        // Raft publishes its membership only once it runs, and until then this member would look blank.
+        raft.is_initialized().await.map_err(Failure::internal)?;
+        let (view_sender, view) = watch::channel(View::of(&raft.server_metrics().borrow_watched()));
+        let (nameplate, spool_path) = (storage.nameplate, storage.directory.spool_path());
+        let obstacle = Mutex::new(None);
+        let consensus =
+            Arc::new(Self { raft, nameplate, peers, outbox, signals, spool_path, obstacle, machine, view });
+
+        if let Some((listener, tls)) = listener.zip(tls) {
+            tokio::spawn(service::listen(consensus.clone(), listener, tls));
+        }
+        tokio::spawn(view::run(consensus.clone(), view_sender));
+        tokio::spawn(forming::run(consensus.clone()));
+        tokio::spawn(forwarding::run(consensus.clone()));
+        tokio::spawn(steward::run(consensus.clone()));
+        tokio::spawn(consensus.clone().request_checkpoints());
+        tokio::spawn(consensus.clone().purge_log());
+        // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
+        consensus.raft.trigger().elect(true).await.map_err(Failure::internal)?;
+        Ok(consensus)
+    }
+
+    /// The ensemble as this member sees it, and every change to that.
+    pub fn view(&self) -> watch::Receiver<View> {
+        self.view.clone()
+    }
+
+    pub(crate) fn ensemble(&self) -> u64 {
+        ensemble_of(self.raft.server_metrics().borrow_watched().membership_config.membership())
+    }
+
+    pub(crate) fn is_member(&self) -> bool {
+        self.view.borrow().membership.get_node(&self.nameplate.raft_id).is_some()
+    }
+
+    /// Has a quorum-backed leader renew `sessions`, and waits until this member has applied all that the
+    /// leader had committed. With no sessions, it is a check that this member is in touch and up to date.
+    pub async fn renew(&self, sessions: Vec<i64>) -> Result<Renewal, Unavailable> {
+        let mut view = self.view();
+        let leader = view.borrow_and_update().leader.clone().filter(|_| self.is_member());
+        let leader = leader.ok_or_else(|| Unavailable("none is known".to_owned()))?;
+        let confirmed = async {
+            let RenewResponse { refused, committed_index } = self.ask_to_renew(&leader, sessions).await?;
+            _ = self.signals.applied_end.subscribe().wait_for(|&end| end > committed_index).await;
+            Ok(Renewal { refused })
+        };
+        tokio::select! {
+            outcome = tokio::time::timeout(CALL_TIMEOUT, confirmed) => match outcome {
+                Ok(answered) => answered.map_err(|status| Unavailable(cause_of(&status))),
+                Err(_) => Err(Unavailable("it was not confirmed in time".to_owned())),
+            },
+            _ = view.wait_for(|view| view.leader.as_ref() != Some(&leader)) => Err(Unavailable("it changed".to_owned())),
+        }
+    }
+
+    async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, Status> {
+        if leader.raft_id == self.nameplate.raft_id {
+            return self.renew_as_leader(&sessions).await;
+        }
+        let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
+        let request = peer.request(RenewRequest { sessions });
+        answer(peer.client.renew(request)).await
+    }
+
+    pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, Status> {
+        let confirmed = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(failed)?;
+        let refused = self.machine.renew(confirmed.committed_leader_id().term, sessions);
+        Ok(RenewResponse { refused, committed_index: confirmed.index() })
+    }
+
+    /// Appends commands that only the leader of `term` may decide on, and says whether they were applied.
+    /// They are never sent again, so a later leader is not bound by what this one thought.
+    pub async fn propose_as_leader(&self, term: u64, commands: Vec<u8>) -> bool {
+        let batch = Batch { time_ms: wall_clock_ms(), commands: commands.into(), ..Batch::default() };
+        let (responder, outcome) = ProgressResponder::complete_only();
+        let leader = openraft::type_config::alias::CommittedLeaderIdOf::<raft::Types>::new(term);
+        self.raft.write(batch).with_leader(leader).responder(responder).await.is_ok()
+            && matches!(outcome.await, Ok(Ok(_)))
+    }
+
+    /// How far this member has come.
+    pub fn progress(&self) -> Progress {
+        let metrics = self.raft.metrics().borrow_watched().clone();
+        let known = metrics.last_log_index.max(metrics.cluster_committed.map(|id| id.index));
+        let answers = |raft_id| {
+            let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
+            raft_id != metrics.id && heard.is_some_and(|heard| heard.elapsed() < CALL_TIMEOUT)
+        };
+        let members = current_members(metrics.membership_config.membership()).into_iter();
+        let in_step =
+            members.filter(|&(raft_id, _)| answers(raft_id) && steward::is_caught_up(&metrics, raft_id));
+        Progress {
+            unapplied_entries: known
+                .unwrap_or(0)
+                .saturating_sub(metrics.last_applied.map_or(0, |id| id.index)),
+            checkpoints: self.signals.checkpoints.load(Ordering::Relaxed),
+            snapshots_installed: self.signals.snapshots_installed.load(Ordering::Relaxed),
+            in_step: in_step.map(|(_, member)| member.id).collect(),
+        }
+    }
+
+    /// In words, why this member is not in touch with a leader.
+    pub async fn diagnose(&self) -> String {
+        if let Some(obstacle) = self.obstacle.lock().clone() {
+            return obstacle;
+        }
+        let view = self.view.borrow().clone();
+        let members: Vec<_> = match current_members(view.membership.membership()) {
+            none if none.is_empty() => self.peers.configured.iter().map(crate::Member::to_record).collect(),
+            members => members.into_iter().map(|(_, record)| record.clone()).collect(),
+        };
+        let (greetings, absent) = forming::roll_call(self, members).await;
+        let is_foreign = |ensemble| ensemble != 0 && ensemble != self.ensemble() && self.ensemble() != 0;
+        let foreign = greetings.iter().find(|greeting| is_foreign(greeting.ensemble));
+        let foreign =
+            foreign.map(|greeting| format!("member {} belongs to another ensemble", greeting.member_id));
+        foreign.or(absent).unwrap_or_else(|| match view.leader_id() {
+            Some(leader) => format!("catching up with member {leader}"),
+            None => "no leader has been elected".to_owned(),
+        })
+    }
+
+    /// Waits until this member stops by itself, and says why.
+    pub async fn failure(&self) -> Failure {
+        self.signals.alarm.raised().await
+    }
+
+    /// If this member leads, hands that over to another.
+    pub async fn hand_over(&self) {
+        failover::hand_over(self).await;
+    }
+
+    /// Stops replicating, and gives up any checkpoint in progress.
+    pub async fn shut_down(&self) {
+        self.signals.is_stopping.store(true, Ordering::Relaxed);
+        _ = tokio::time::timeout(CALL_TIMEOUT / 4, self.raft.shutdown()).await;
+    }
+
+    async fn request_checkpoints(self: Arc<Self>) {
+        loop {
+            self.signals.checkpoint_due.notified().await;
+            _ = self.raft.trigger().snapshot().await;
+            tokio::time::sleep(CHECKPOINT_REQUEST_INTERVAL).await;
+        }
+    }
+
+    /// Keeps the log since the checkpoint before the last, so that a member that was briefly away needs no
+    /// snapshot.
+    async fn purge_log(self: Arc<Self>) {
+        let mut checkpoints = self.raft.watch_snapshot_progress();
+        let mut previous = checkpoints.get();
+        while checkpoints.changed().await.is_ok() {
+            let latest = checkpoints.get();
+            if let Some(previous) = std::mem::replace(&mut previous, latest).filter(|&id| Some(id) != latest)
+            {
+                _ = self.raft.trigger().purge_log(previous.index).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use tokio::sync::watch;
+use zabra_store::StoreError;
+use zabra_store::records::RecordError;
+
+/// Why a member cannot start, or has stopped by itself.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    /// Its files cannot be read or written.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// It was sent something that it cannot apply.
+    #[error("cannot apply the log: {0}")]
+    Record(#[from] RecordError),
+    /// Anything else.
+    #[error("replication failed: {0}")]
+    Internal(String),
+}
+
+impl Failure {
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::Internal(cause.to_string())
+    }
+}
+
+/// No leader with a quorum answered. Asking again may succeed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no leader answered: {0}")]
+pub struct Unavailable(pub(crate) String);
+
+/// Holds the first failure. openraft only passes on text, so the real cause is kept here.
+#[derive(Clone, Default)]
+pub(crate) struct Alarm(watch::Sender<Option<Failure>>);
+
+impl Alarm {
+    /// Records `failure` unless there is an earlier one, and returns it as openraft takes it.
+    pub(crate) fn raise(&self, failure: impl Into<Failure>) -> std::io::Error {
+        let failure = failure.into();
+        let error = std::io::Error::other(failure.to_string());
+        self.0.send_if_modified(|first| first.is_none() && first.replace(failure).is_none());
+        error
+    }
+
+    pub(crate) fn first(&self) -> Option<Failure> {
+        self.0.borrow().clone()
+    }
+
+    pub(crate) async fn raised(&self) -> Failure {
+        _ = self.0.subscribe().wait_for(Option::is_some).await;
+        self.first().unwrap_or(Failure::Store(StoreError::Stopping))
+    }
+}

@@ -1,0 +1,167 @@
+//! How a blank data directory becomes a member: by founding an ensemble, or by joining one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use openraft::ChangeMembers;
+use tonic::Status;
+use zabra_proto::{self as proto, Greeting, JoinRequest};
+
+use crate::config::is_wildcard;
+use crate::peers::{Lane, answer, cause_of};
+use crate::raft::{Membership, RaftId, current_members};
+use crate::secret::random_id;
+use crate::service::failed;
+use crate::{Consensus, Failure, Member};
+
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(5);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
+
+pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
+    Greeting {
+        member_id: consensus.nameplate.member_id,
+        raft_id: consensus.nameplate.raft_id,
+        ensemble: consensus.ensemble(),
+        healing: consensus.nameplate.healing,
+        configured: consensus.peers.configured.iter().map(Member::to_record).collect(),
+    }
+}
+
+/// Tries until this data directory has a place in an ensemble.
+pub(crate) async fn run(consensus: Arc<Consensus>) {
+    let mut delay = FIRST_RETRY_DELAY;
+    while !consensus.is_member() {
+        match find_a_place(&consensus).await {
+            Ok(()) => break,
+            Err(obstacle) => *consensus.obstacle.lock() = Some(obstacle),
+        }
+        tokio::time::sleep(delay).await;
+        delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
+    }
+    *consensus.obstacle.lock() = None;
+}
+
+/// Greets `members`, other than this one. Returns the answers, and in words who gave none.
+pub(crate) async fn roll_call(
+    consensus: &Consensus,
+    members: Vec<proto::Member>,
+) -> (Vec<Greeting>, Option<String>) {
+    let others: Vec<_> =
+        members.into_iter().filter(|member| member.id != consensus.nameplate.member_id).collect();
+    let answers = join_all(others.iter().map(|member| consensus.peers.greet(member))).await;
+    let (mut greetings, mut ids, mut causes) = (Vec::new(), Vec::new(), Vec::new());
+    for (member, answer) in others.iter().zip(answers) {
+        match answer {
+            Ok(greeting) => greetings.push(greeting),
+            Err(cause) => {
+                ids.push(member.id.to_string());
+                causes.push(format!("{}: {cause}", member.address));
+            }
+        }
+    }
+    let absent = ids.split_last().map(|(last, earlier)| match earlier {
+        [] => format!("member {last} unreachable ({})", causes.join("; ")),
+        _ => format!("members {} and {last} unreachable ({})", earlier.join(", "), causes.join("; ")),
+    });
+    (greetings, absent)
+}
+
+/// One attempt. The error says what is in the way.
+async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
+    let own = greeting(consensus);
+    let (mut greetings, absent) = roll_call(consensus, own.configured.clone()).await;
+    let ensembles: BTreeSet<u64> =
+        greetings.iter().chain([&own]).map(|g| g.ensemble).filter(|&id| id != 0).collect();
+    if ensembles.len() > 1 {
+        return Err("the configured members belong to different ensembles".to_owned());
+    }
+    if !ensembles.is_empty() {
+        return join(consensus, &greetings).await.map_err(|refusal| refusal.or(absent).unwrap_or_default());
+    }
+    // Any member that does not answer may hold the data of an ensemble that already exists.
+    if let Some(absent) = absent {
+        return Err(format!("{absent}; a new ensemble forms once all its members are up"));
+    }
+    greetings.insert(0, own);
+    if greetings.iter().any(|greeting| greeting.healing) {
+        return Err("a member has lost its data and no other has any; restore a backup".to_owned());
+    }
+    let roles =
+        |g: &Greeting| g.configured.iter().map(|m| (m.id, m.observer)).collect::<BTreeMap<u64, bool>>();
+    let own_roles = roles(&greetings[0]);
+    if let Some(other) = greetings.iter().find(|greeting| roles(greeting) != own_roles) {
+        return Err(format!("member {} is configured with different members", other.member_id));
+    }
+    match own_roles.iter().find(|(_, is_observer)| !**is_observer) {
+        Some((&founder, _)) if founder != consensus.nameplate.member_id => {
+            Err(format!("member {founder} has yet to form the ensemble"))
+        }
+        _ => found(consensus, &greetings).await.map_err(|failure| failure.to_string()),
+    }
+}
+
+async fn found(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Failure> {
+    let ensemble = random_id()?;
+    let record_of = |id: u64| {
+        let spellings =
+            greetings.iter().flat_map(|greeting| &greeting.configured).filter(|member| member.id == id);
+        let best = spellings.min_by_key(|member| is_wildcard(&member.address)).cloned().unwrap_or_default();
+        proto::Member { id, ensemble, ..best }
+    };
+    let members: BTreeMap<RaftId, _> =
+        greetings.iter().map(|g| (g.raft_id, record_of(g.member_id))).collect();
+    let voters = members.iter().filter(|(_, member)| !member.observer).map(|(&raft_id, _)| raft_id).collect();
+    let membership = Membership::new(vec![voters], members).map_err(Failure::internal)?;
+    tracing::info!("forming a new ensemble");
+    consensus.raft.initialize(membership).await.map_err(Failure::internal)
+}
+
+/// Asks each member of the ensemble in turn. The error is the last refusal, if there was anyone to ask.
+async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Option<String>> {
+    let request = JoinRequest {
+        member_id: consensus.nameplate.member_id,
+        raft_id: consensus.nameplate.raft_id,
+        relayed: false,
+    };
+    let mut refusal = None;
+    for greeting in greetings.iter().filter(|greeting| greeting.ensemble != 0) {
+        let record = proto::Member { id: greeting.member_id, ..proto::Member::default() };
+        match answer(consensus.peers.connect(greeting.raft_id, &record, Lane::Control).client.join(request))
+            .await
+        {
+            Ok(_) => return Ok(()),
+            Err(status) => refusal = Some(format!("cannot join the ensemble: {}", cause_of(&status))),
+        }
+    }
+    Err(refusal)
+}
+
+/// Gives a data directory a place as a learner. The steward lets it take over from its member's earlier
+/// directory once it has caught up.
+pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result<(), Status> {
+    let view = consensus.view().borrow().clone();
+    let leader = view.leader.ok_or_else(|| failed("it has no leader"))?;
+    if leader.raft_id != consensus.nameplate.raft_id && !request.relayed {
+        let mut peer = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Control);
+        return answer(peer.client.join(JoinRequest { relayed: true, ..request })).await.map(drop);
+    }
+    let members = current_members(view.membership.membership());
+    let (raft_id, record) =
+        members.into_iter().find(|(_, record)| record.id == request.member_id).ok_or_else(|| {
+            failed(format!("{} is not a member; `zabra member add` makes it one", request.member_id))
+        })?;
+    if raft_id == request.raft_id {
+        return consensus
+            .raft
+            .ensure_linearizable(openraft::ReadPolicy::ReadIndex)
+            .await
+            .map(drop)
+            .map_err(failed);
+    }
+    tracing::info!("member {} is joining with a blank data directory", record.id);
+    let successor = proto::Member { generation: record.generation + 1, ..record.clone() };
+    let change = ChangeMembers::AddNodes([(request.raft_id, successor)].into());
+    consensus.raft.change_membership(change, true).await.map(drop).map_err(failed)
+}

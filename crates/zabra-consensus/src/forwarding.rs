@@ -1,0 +1,76 @@
+//! Gets the outbox's batches into the leader's log.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use futures_util::{Stream, StreamExt};
+use openraft::impls::ProgressResponder;
+use tonic::Status;
+use zabra_proto::{Batch, Nameplate};
+
+use crate::peers::Lane;
+use crate::raft::Raft;
+use crate::view::Leader;
+use crate::{Consensus, failover, wall_clock_ms};
+
+/// The pause before trying the same leader again.
+const RETRY_DELAY: Duration = Duration::from_millis(20);
+
+/// Sends every unapplied batch to whoever leads, and starts over whenever that may have lost one.
+pub(crate) async fn run(consensus: Arc<Consensus>) {
+    let mut view = consensus.view();
+    loop {
+        // A batch is dropped unless its origin is a member, so a change of members is a reason to re-send.
+        let leader = view.borrow_and_update().leader.clone();
+        let attempt = async {
+            let Some(leader) = leader else { return std::future::pending().await };
+            if let Err(status) = forward_to(&consensus, &leader).await {
+                tracing::debug!(leader = leader.record.id, "forwarding stopped: {}", status.message());
+                failover::replace_if_gone(&consensus, &leader).await;
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        };
+        tokio::select! {
+            () = attempt => {}
+            _ = view.changed() => {}
+        }
+    }
+}
+
+async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status> {
+    let Nameplate { raft_id: origin, run, .. } = consensus.nameplate;
+    let batches = consensus.outbox.clone().batches();
+    let batches =
+        batches.map(move |(sequence, commands)| Batch { origin, run, sequence, time_ms: 0, commands });
+    if leader.raft_id == origin {
+        return append(&consensus.raft, batches).await;
+    }
+    let mut peer = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Bulk);
+    let request = peer.request(batches);
+    peer.client.forward(request).await.map(drop)
+}
+
+/// On the leader: stamps batches and appends them in order, until one fails.
+pub(crate) async fn append(raft: &Raft, batches: impl Stream<Item = Batch>) -> Result<(), Status> {
+    let mut batches = pin!(batches);
+    let mut unsettled = VecDeque::new();
+    let refused = |cause: &dyn std::fmt::Display| Status::failed_precondition(cause.to_string());
+    loop {
+        tokio::select! {
+            batch = batches.next() => {
+                let Some(batch) = batch else { return Ok(()) };
+                let (responder, outcome) = ProgressResponder::complete_only();
+                let write = raft.write(Batch { time_ms: wall_clock_ms(), ..batch }).responder(responder);
+                write.await.map_err(|fatal| refused(&fatal))?;
+                unsettled.push_back(outcome);
+            }
+            Some(outcome) = OptionFuture::from(unsettled.front_mut()) => {
+                outcome.map_err(|dropped| refused(&dropped))?.map_err(|error| refused(&error))?;
+                unsettled.pop_front();
+            }
+        }
+    }
+}

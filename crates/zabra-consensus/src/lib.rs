@@ -1,0 +1,38 @@
+//! zabra's replication: openraft over tonic, forwarding and membership.
+//!
+//! A member puts commands in its [`Outbox`]. They reach every member's [`Machine`] exactly once and in the
+//! order given, whatever happens to the leader in between. What they mean is no concern of this crate.
+
+mod config;
+mod consensus;
+mod convert;
+mod failover;
+mod failure;
+mod forming;
+mod forwarding;
+mod log_store;
+mod machine;
+mod network;
+mod outbox;
+mod peers;
+mod raft;
+mod secret;
+mod service;
+mod state_machine;
+mod steward;
+mod storage;
+mod view;
+
+pub use config::{Config, Member};
+pub use consensus::{Consensus, Progress, Renewal};
+pub use failure::{Failure, Unavailable};
+pub use machine::{Machine, Step};
+pub use outbox::Outbox;
+pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes};
+pub use storage::Storage;
+pub use view::{Role, View};
+
+/// Milliseconds since 1970 on this machine's clock.
+pub fn wall_clock_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

@@ -1,0 +1,163 @@
+//! Raft's calls to other members.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use openraft::base::{BoxFuture, BoxStream};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::{RPCOption, RaftNetworkFactory, RaftNetworkV2};
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+use zabra_proto as proto;
+use zabra_store::snapshot;
+
+use crate::convert::Convert;
+use crate::peers::{Lane, Peer, Peers, answer, cause_of};
+use crate::raft::{RaftId, Types, Vote};
+use crate::state_machine::{Image, Snapshot};
+
+/// The longest piece of a snapshot in one message.
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub(crate) struct Network(pub(crate) Arc<Peers>);
+
+pub(crate) struct Link {
+    peers: Arc<Peers>,
+    raft_id: RaftId,
+    record: proto::Member,
+    append_lane: Lane,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, raft_id: RaftId, record: &proto::Member) -> Link {
+        Link { peers: self.0.clone(), raft_id, record: record.clone(), append_lane: Lane::Bulk }
+    }
+
+    async fn new_heartbeat_client(&mut self, raft_id: RaftId, record: &proto::Member) -> Link {
+        Link { append_lane: Lane::Control, ..self.new_client(raft_id, record).await }
+    }
+}
+
+fn unreachable<E: From<Unreachable<Types>>>(status: Status) -> E {
+    Unreachable::from_string(cause_of(&status)).into()
+}
+
+impl Link {
+    fn peer(&self, lane: Lane) -> Peer {
+        self.peers.connect(self.raft_id, &self.record, lane)
+    }
+
+    async fn ask_vote(
+        &self,
+        request: VoteRequest<Types>,
+        pre_vote: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let mut peer = self.peer(Lane::Control);
+        let request = peer.request(proto::VoteRequest { pre_vote, ..request.into_proto() });
+        answer(peer.client.request_vote(request)).await.map(Convert::from_proto).map_err(unreachable)
+    }
+}
+
+/// An image as the bytes of a snapshot. Encoding runs off the async threads, a little ahead of the reader.
+pub(crate) fn chunks(image: Image) -> impl Stream<Item = Bytes> + Send {
+    let (sender, chunks) = mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        // If encoding fails the stream ends early, which its reader notices.
+        for mut frame in snapshot::encode(&image.head, image.pages).map_while(Result::ok) {
+            while !frame.is_empty() {
+                if sender.blocking_send(frame.split_to(frame.len().min(CHUNK_BYTES))).is_err() {
+                    return;
+                }
+            }
+        }
+    });
+    ReceiverStream::new(chunks)
+}
+
+/// openraft's deadlines are as short as a heartbeat, which suits no real link, so they go unused. A dead
+/// link is found by its keep-alive pings instead.
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = Image;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        option: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let response = self.stream_append(stream::iter([request]), option).await?.next().await;
+        response.unwrap_or_else(|| Err(unreachable(Status::unavailable("no answer"))))
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        _option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let mut peer = self.peer(self.append_lane);
+        let request = peer.request(requests.map(Convert::into_proto));
+        Box::pin(async move {
+            let responses =
+                peer.client.append(request).await.map_err(unreachable::<RPCError<Types>>)?.into_inner();
+            Ok(responses.map(|response| response.map(Convert::from_proto).map_err(unreachable)).boxed())
+        })
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_vote(request, false).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_vote(request, true).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _option: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (mut peer, vote) = (self.peer(Lane::Bulk), Some(vote.into_proto()));
+        let request =
+            peer.request(chunks(snapshot.snapshot).map(move |bytes| proto::SnapshotChunk { vote, bytes }));
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            response = peer.client.install_snapshot(request) => {
+                response.map(|vote| SnapshotResponse::new(Vote::from_proto(vote.into_inner()))).map_err(unreachable)
+            }
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _option: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let mut peer = self.peer(Lane::Control);
+        let request = peer.request(proto::TransferRequest {
+            from: Some(request.from_leader().into_proto()),
+            to: *request.to_node_id(),
+            last_log_id: request.last_log_id().copied().into_proto(),
+        });
+        answer(peer.client.transfer_leader(request)).await.map(|_| Ok(())).map_err(unreachable)
+    }
+}

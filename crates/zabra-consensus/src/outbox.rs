@@ -1,0 +1,111 @@
+//! A member's commands, from being given until being seen applied.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+/// A batch takes no more commands once it is this long.
+const BATCH_BYTES: usize = 128 << 10;
+
+/// With this much unapplied, callers are asked to wait.
+const CAPACITY_BYTES: usize = 8 << 20;
+
+/// Where a member puts the commands it wants replicated.
+///
+/// Commands join an open batch, which is sealed the moment the link to the leader can take it. So batches
+/// grow with load, and nothing ever waits on a timer.
+#[derive(Default)]
+pub struct Outbox {
+    queue: Mutex<Queue>,
+    unapplied_bytes: AtomicUsize,
+    has_commands: Notify,
+    has_room: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    open: Vec<u8>,
+    /// Sealed batches, numbered from `confirmed + 1`.
+    sealed: VecDeque<Bytes>,
+    confirmed: u64,
+}
+
+impl Queue {
+    fn seal(&mut self) {
+        self.sealed.push_back(std::mem::take(&mut self.open).into());
+    }
+}
+
+impl Outbox {
+    /// Appends whatever `write` adds to the open batch. It is taken even if there is no room.
+    pub fn push(&self, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut queue = self.queue.lock();
+        let length_before = queue.open.len();
+        write(&mut queue.open);
+        self.unapplied_bytes.fetch_add(queue.open.len() - length_before, Ordering::Relaxed);
+        if queue.open.len() >= BATCH_BYTES {
+            queue.seal();
+        }
+        drop(queue);
+        if length_before == 0 {
+            self.has_commands.notify_waiters();
+        }
+    }
+
+    /// Whether callers should hold further commands back.
+    pub fn is_full(&self) -> bool {
+        self.unapplied_bytes.load(Ordering::Relaxed) >= CAPACITY_BYTES
+    }
+
+    /// Waits until it is not full.
+    pub async fn room(&self) {
+        loop {
+            let confirmed = self.has_room.notified();
+            if !self.is_full() {
+                return;
+            }
+            confirmed.await;
+        }
+    }
+
+    /// The batches up to `sequence` have been applied.
+    pub(crate) fn confirm(&self, sequence: u64) {
+        let mut queue = self.queue.lock();
+        let count = (sequence.saturating_sub(queue.confirmed) as usize).min(queue.sealed.len());
+        queue.confirmed += count as u64;
+        let freed = queue.sealed.drain(..count).map(|batch| batch.len()).sum();
+        drop(queue);
+        if self.unapplied_bytes.fetch_sub(freed, Ordering::Relaxed) >= CAPACITY_BYTES {
+            self.has_room.notify_waiters();
+        }
+    }
+
+    /// Every unapplied batch and then every new one, with its sequence number.
+    pub(crate) fn batches(self: Arc<Self>) -> impl Stream<Item = (u64, Bytes)> + Send {
+        stream::unfold((self, 0), |(outbox, sent)| async move {
+            let batch = loop {
+                let pushed = outbox.has_commands.notified();
+                match outbox.batch_after(sent) {
+                    Some(batch) => break batch,
+                    None => pushed.await,
+                }
+            };
+            let sequence = batch.0;
+            Some((batch, (outbox, sequence)))
+        })
+    }
+
+    fn batch_after(&self, sent: u64) -> Option<(u64, Bytes)> {
+        let mut queue = self.queue.lock();
+        let position = sent.saturating_sub(queue.confirmed);
+        if position as usize == queue.sealed.len() && !queue.open.is_empty() {
+            queue.seal();
+        }
+        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.clone()))
+    }
+}

@@ -1,0 +1,164 @@
+//! Connections to the other members.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tonic::metadata::MetadataValue;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Response, Status};
+use zabra_proto::peer_client::PeerClient;
+use zabra_proto::{self as proto, Greeting, Nothing};
+
+use crate::Member;
+use crate::raft::RaftId;
+use crate::secret::Tls;
+
+/// The metadata that names whom a call is meant for.
+pub(crate) const RECIPIENT_KEY: &str = "zabra-to";
+
+/// The longest message between members: a batch that ends in the longest request there can be.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 512 << 20;
+
+/// How much one stream may have in flight.
+pub(crate) const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+
+/// A silent link is pinged this often, and given up when a ping goes unanswered for [`CALL_TIMEOUT`].
+pub(crate) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a connection or a short call may take.
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Each lane is a TCP connection of its own, so that a heartbeat never queues behind data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Control,
+    Bulk,
+}
+
+pub(crate) struct Peers {
+    /// A single node has no secret, and nobody to call.
+    tls: Option<Tls>,
+    pub(crate) configured: Vec<Member>,
+    channels: Mutex<HashMap<(u64, Lane), Route>>,
+}
+
+/// A channel, and the addresses it was made for.
+type Route = (Vec<String>, Channel);
+
+/// A way to call one data directory.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub(crate) client: PeerClient<Channel>,
+    recipient: String,
+}
+
+pub(crate) fn recipient(ensemble: u64, raft_id: RaftId) -> String {
+    format!("{ensemble:x}/{raft_id:x}")
+}
+
+impl Peer {
+    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Ok(recipient) = MetadataValue::try_from(&self.recipient) {
+            request.metadata_mut().insert(RECIPIENT_KEY, recipient);
+        }
+        request
+    }
+}
+
+/// Waits for a short call's answer.
+pub(crate) async fn answer<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Status> {
+    let answered = timeout(CALL_TIMEOUT, call).await.map_err(|_| Status::deadline_exceeded("no answer"))?;
+    answered.map(Response::into_inner)
+}
+
+/// The innermost cause of a failed call, which is the one that an operator can act on.
+pub(crate) fn cause_of(status: &Status) -> String {
+    let causes = std::iter::successors(status.source(), |&cause| cause.source());
+    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+}
+
+impl Peers {
+    pub(crate) fn new(tls: Option<Tls>, configured: Vec<Member>) -> Self {
+        Self { tls, configured, channels: Mutex::default() }
+    }
+
+    /// This member's own spelling of an address comes first: another's may be one that only it can reach.
+    fn addresses(&self, record: &proto::Member) -> Vec<String> {
+        let configured = self.configured.iter().find(|member| member.id == record.id);
+        let recorded = (configured.is_none() || record.address_is_explicit).then_some(&record.address);
+        let mut addresses: Vec<String> =
+            configured.map(|member| &member.address).into_iter().chain(recorded).cloned().collect();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Connects when first used and again after any failure, resolving the name each time.
+    pub(crate) fn connect(&self, raft_id: RaftId, record: &proto::Member, lane: Lane) -> Peer {
+        let addresses = self.addresses(record);
+        let mut channels = self.channels.lock();
+        let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
+        let channel = known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
+            let (tls, targets) = (self.tls.clone(), addresses.clone());
+            let channel = lazy_channel(move || dial(tls.clone(), targets.clone()));
+            channels.insert((record.id, lane), (addresses, channel.clone()));
+            channel
+        });
+        let client = PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Peer { client, recipient: recipient(record.ensemble, raft_id) }
+    }
+
+    /// Asks whoever is at a member's address who it is.
+    pub(crate) async fn greet(&self, record: &proto::Member) -> Result<Greeting, String> {
+        let mut peer = self.connect(0, record, Lane::Control);
+        match answer(peer.client.hello(Nothing {})).await {
+            Ok(greeting) if greeting.member_id == record.id => Ok(greeting),
+            Ok(greeting) => Err(format!("member {} is at its address", greeting.member_id)),
+            Err(status) => Err(cause_of(&status)),
+        }
+    }
+
+    /// Whether a member's machine says at once that nobody is there, as it does after a crash.
+    pub(crate) async fn is_refusing(&self, record: &proto::Member) -> bool {
+        matches!(timeout(CALL_TIMEOUT / 20, dial(self.tls.clone(), self.addresses(record))).await, Ok(Err(_)))
+    }
+}
+
+pub(crate) type Encrypted = tokio_rustls::client::TlsStream<TcpStream>;
+
+/// A gRPC channel over whatever `dial` connects.
+pub(crate) fn lazy_channel<F>(dial: impl Fn() -> F + Send + 'static) -> Channel
+where
+    F: Future<Output = io::Result<Encrypted>> + Send + 'static,
+{
+    Endpoint::from_static("http://zabra")
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
+        .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
+        .keep_alive_timeout(CALL_TIMEOUT)
+        .connect_with_connector_lazy(tower::service_fn(move |_| {
+            let dialing = dial();
+            async { dialing.await.map(TokioIo::new) }
+        }))
+}
+
+async fn dial(tls: Option<Tls>, addresses: Vec<String>) -> io::Result<Encrypted> {
+    let tls =
+        tls.ok_or_else(|| io::Error::other("this node has no secret, so it can reach no other member"))?;
+    let mut outcome = Err(io::Error::other("it has no address"));
+    for address in addresses {
+        let attempt = async { tls.connect(TcpStream::connect(&address).await?).await };
+        outcome =
+            timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}

@@ -1,0 +1,187 @@
+//! The peer port: who is let in, and the answers to their calls.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use openraft::raft::TransferLeaderRequest;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{sleep, timeout};
+use tonic::{Request, Response, Status, Streaming};
+use zabra_proto::peer_server::{Peer, PeerServer};
+use zabra_proto::{self as proto, Nothing};
+use zabra_store::snapshot;
+
+use crate::convert::{Convert, required};
+use crate::peers::{
+    CALL_TIMEOUT, KEEP_ALIVE_INTERVAL, MAX_MESSAGE_BYTES, RECIPIENT_KEY, STREAM_WINDOW_BYTES, recipient,
+};
+use crate::secret::{Tls, random_id};
+use crate::state_machine::Image;
+use crate::{Consensus, Failure, forming, forwarding};
+
+/// How many connections may be waiting to prove that they hold the secret. More are closed at once.
+const MAX_HANDSHAKES: usize = 256;
+
+pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls: Tls) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    loop {
+        let (socket, from) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!("cannot accept a peer: {error}");
+                sleep(KEEP_ALIVE_INTERVAL / 10).await;
+                continue;
+            }
+        };
+        let Ok(permit) = handshakes.clone().try_acquire_owned() else { continue };
+        let (consensus, tls) = (consensus.clone(), tls.clone());
+        tokio::spawn(async move {
+            match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
+                Ok(Ok(stream)) => {
+                    drop(permit);
+                    serve(consensus, stream).await;
+                }
+                _ => tracing::debug!(%from, "refused a connection that did not prove the secret"),
+            }
+        });
+    }
+}
+
+async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<TcpStream>) {
+    let service = PeerServer::new(Service(consensus)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let ended = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(KEEP_ALIVE_INTERVAL)
+        .keep_alive_timeout(2 * CALL_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
+        .await;
+    if let Err(error) = ended {
+        tracing::debug!("a peer's connection ended: {error}");
+    }
+}
+
+struct Service(Arc<Consensus>);
+
+pub(crate) fn failed(cause: impl ToString) -> Status {
+    Status::failed_precondition(cause.to_string())
+}
+
+/// A stream's messages up to its first error. Whoever sent them learns of it from the same broken link.
+fn until_broken<T>(messages: Streaming<T>) -> impl Stream<Item = T> {
+    tokio_stream::StreamExt::map_while(messages, Result::ok)
+}
+
+impl Service {
+    /// Opens a request if it is meant for this data directory, and not for an earlier one at this address
+    /// or for a member of another ensemble.
+    fn open<T>(&self, request: Request<T>) -> Result<T, Status> {
+        let (ensemble, raft_id) = (self.0.ensemble(), self.0.nameplate.raft_id);
+        let named =
+            request.metadata().get(RECIPIENT_KEY).and_then(|named| named.to_str().ok()).unwrap_or_default();
+        let is_for_us = match ensemble {
+            0 => named.ends_with(&recipient(0, raft_id)[1..]),
+            _ => named == recipient(ensemble, raft_id),
+        };
+        if is_for_us { Ok(request.into_inner()) } else { Err(failed("it is not the member that was meant")) }
+    }
+}
+
+#[tonic::async_trait]
+impl Peer for Service {
+    type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
+
+    async fn append(
+        &self,
+        request: Request<Streaming<proto::AppendRequest>>,
+    ) -> Result<Response<Self::AppendStream>, Status> {
+        let requests = until_broken(self.open(request)?).map(Convert::from_proto);
+        let responses = self.0.raft.stream_append(requests);
+        Ok(Response::new(responses.map(|response| response.map(Convert::into_proto).map_err(failed)).boxed()))
+    }
+
+    async fn request_vote(
+        &self,
+        request: Request<proto::VoteRequest>,
+    ) -> Result<Response<proto::VoteResponse>, Status> {
+        let request = self.open(request)?;
+        let response = match request.pre_vote {
+            true => self.0.raft.pre_vote(Convert::from_proto(request)).await,
+            false => self.0.raft.vote(Convert::from_proto(request)).await,
+        };
+        Ok(Response::new(response.map_err(failed)?.into_proto()))
+    }
+
+    async fn install_snapshot(
+        &self,
+        request: Request<Streaming<proto::SnapshotChunk>>,
+    ) -> Result<Response<proto::Vote>, Status> {
+        let mut chunks = self.open(request)?;
+        let path = self.0.spool_path.join(format!("{:x}", random_id().map_err(failed)?));
+        let (sender, received) = mpsc::channel(4);
+        let spooling = tokio::task::spawn_blocking(move || spool(&path, received));
+        let mut vote = None;
+        while let Some(chunk) = chunks.message().await? {
+            vote = chunk.vote;
+            if sender.send(chunk.bytes).await.is_err() {
+                break;
+            }
+        }
+        drop(sender);
+        let image = spooling.await.map_err(failed)?.map_err(|failure| {
+            tracing::warn!("cannot take a snapshot from the leader: {failure}");
+            failed(failure)
+        })?;
+        tracing::info!("catching up from the leader's snapshot");
+        let response = self.0.raft.install_full_snapshot(required(vote), image.into_snapshot()).await;
+        Ok(Response::new(response.map_err(failed)?.vote.into_proto()))
+    }
+
+    async fn transfer_leader(
+        &self,
+        request: Request<proto::TransferRequest>,
+    ) -> Result<Response<Nothing>, Status> {
+        let proto::TransferRequest { from, to, last_log_id } = self.open(request)?;
+        let request = TransferLeaderRequest::new(required(from), to, Convert::from_proto(last_log_id));
+        self.0.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn forward(&self, request: Request<Streaming<proto::Batch>>) -> Result<Response<Nothing>, Status> {
+        forwarding::append(&self.0.raft, until_broken(self.open(request)?)).await?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn renew(
+        &self,
+        request: Request<proto::RenewRequest>,
+    ) -> Result<Response<proto::RenewResponse>, Status> {
+        self.0.renew_as_leader(&self.open(request)?.sessions).await.map(Response::new)
+    }
+
+    async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::Greeting>, Status> {
+        Ok(Response::new(forming::greeting(&self.0)))
+    }
+
+    async fn join(&self, request: Request<proto::JoinRequest>) -> Result<Response<Nothing>, Status> {
+        forming::admit(&self.0, request.into_inner()).await.map(|()| Response::new(Nothing {}))
+    }
+}
+
+/// Saves a snapshot and checks all of it before any is used. The file has no name once it is open.
+fn spool(path: &Path, mut chunks: mpsc::Receiver<bytes::Bytes>) -> Result<Image, Failure> {
+    let save = |mut file: std::fs::File| {
+        std::iter::from_fn(|| chunks.blocking_recv()).try_for_each(|c| file.write_all(&c))
+    };
+    let saved = std::fs::File::create(path).and_then(save).map_err(Failure::internal);
+    let opened = saved.and_then(|()| Ok(snapshot::verify(path).and_then(|_| snapshot::open(path))?));
+    _ = std::fs::remove_file(path);
+    opened.map(|(head, pages)| Image { head, pages })
+}

@@ -1,0 +1,285 @@
+//! Feeds committed entries to the [`Machine`], and takes its checkpoints and snapshots.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{EntryPayload, RaftSnapshotBuilder};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use zabra_proto::{Batch, BatchNumber, Head, Nameplate};
+use zabra_store::{Checkpoint, Pages, StoreError};
+
+use crate::convert::{Convert, required};
+use crate::failure::Alarm;
+use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
+use crate::{Failure, Machine, Member, Outbox, Step, Storage, storage};
+
+/// The least log between checkpoints, by default.
+const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
+
+/// What an entry counts for beside its commands, so that tiny entries do not pile up by the million.
+const ENTRY_OVERHEAD_BYTES: u64 = 128;
+
+/// How much is applied before reads and heartbeats get a turn.
+const TURN_BYTES: u64 = 128 << 10;
+
+/// A whole replicated state, on its way to or from another member.
+pub(crate) struct Image {
+    pub(crate) head: Head,
+    pub(crate) pages: Pages<'static>,
+}
+
+pub(crate) type Snapshot = openraft::type_config::alias::SnapshotOf<Types, Image>;
+
+impl Image {
+    pub(crate) fn into_snapshot(self) -> Snapshot {
+        Snapshot { meta: meta_of(&self.head), snapshot: self }
+    }
+}
+
+fn meta_of(head: &Head) -> SnapshotMeta {
+    let last_membership =
+        StoredMembership::new(Convert::from_proto(head.membership_id), required(head.membership.clone()));
+    SnapshotMeta { last_log_id: Convert::from_proto(head.applied), last_membership }
+}
+
+/// What the state machine shares with the rest of the member.
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub(crate) alarm: Alarm,
+    /// The index after the last one applied.
+    pub(crate) applied_end: watch::Sender<u64>,
+    pub(crate) checkpoint_due: Notify,
+    pub(crate) checkpoints: AtomicU64,
+    pub(crate) snapshots_installed: AtomicU64,
+    pub(crate) is_stopping: AtomicBool,
+}
+
+/// The parts that outlive one call: checkpoints are written while entries go on being applied.
+struct Durable {
+    machine: Arc<dyn Machine>,
+    checkpoint: Arc<Mutex<Checkpoint>>,
+    signals: Arc<Signals>,
+}
+
+pub(crate) struct StateMachine {
+    durable: Arc<Durable>,
+    outbox: Arc<Outbox>,
+    nameplate: Nameplate,
+    meta: SnapshotMeta,
+    last_batches: BTreeMap<RaftId, BatchNumber>,
+    checkpoint_bytes: Option<u64>,
+    bytes_since_checkpoint: u64,
+}
+
+impl StateMachine {
+    /// Continues from the checkpoint that `machine` was restored from.
+    pub(crate) fn new(
+        storage: &Storage,
+        machine: Arc<dyn Machine>,
+        outbox: Arc<Outbox>,
+        signals: Arc<Signals>,
+        checkpoint_bytes: Option<u64>,
+    ) -> Self {
+        let head = storage.checkpoint.lock().head().cloned().unwrap_or_default();
+        Self {
+            durable: Arc::new(Durable { machine, checkpoint: storage.checkpoint.clone(), signals }),
+            outbox,
+            nameplate: storage.nameplate,
+            meta: meta_of(&head),
+            last_batches: head.last_batches,
+            checkpoint_bytes,
+            bytes_since_checkpoint: 0,
+        }
+    }
+
+    fn image(&self, (machine, pages): (Bytes, Pages<'static>)) -> Image {
+        let head = Head {
+            applied: self.meta.last_log_id.into_proto(),
+            membership_id: self.meta.last_membership.log_id().into_proto(),
+            membership: Some(self.meta.last_membership.membership().clone().into_proto()),
+            last_batches: self.last_batches.clone(),
+            machine,
+        };
+        Image { head, pages }
+    }
+
+    fn step_for(&mut self, entry: Entry) -> Option<Step> {
+        self.meta.last_log_id = Some(entry.log_id);
+        self.bytes_since_checkpoint += ENTRY_OVERHEAD_BYTES;
+        match entry.payload {
+            EntryPayload::Blank => Some(Step::NewLeader),
+            EntryPayload::Normal(batch) => {
+                self.bytes_since_checkpoint += batch.commands.len() as u64;
+                let is_own = batch.origin == self.nameplate.raft_id;
+                self.admit(&batch).then_some(Step::Commands {
+                    time_ms: batch.time_ms,
+                    is_own,
+                    payload: batch.commands,
+                })
+            }
+            EntryPayload::Membership(membership) => {
+                self.last_batches.retain(|origin, _| membership.get_node(origin).is_some());
+                let members =
+                    current_members(&membership).into_iter().map(|(_, record)| Member::from_record(record));
+                let step = Step::Members(members.collect());
+                self.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+                Some(step)
+            }
+        }
+    }
+
+    /// Lets through each member's batches once and in order. A repeat has been applied already; one after a
+    /// gap will come again, because its member re-sends whatever it has not seen applied.
+    fn admit(&mut self, &Batch { origin, run, sequence, .. }: &Batch) -> bool {
+        if origin == 0 {
+            return true;
+        }
+        if self.meta.last_membership.get_node(&origin).is_none() {
+            return false;
+        }
+        let last = self.last_batches.entry(origin).or_default();
+        let is_next =
+            if run == last.run { sequence == last.sequence + 1 } else { run > last.run && sequence == 1 };
+        if is_next {
+            *last = BatchNumber { run, sequence };
+        }
+        is_next
+    }
+
+    /// Tells the outbox, readers and the checkpointer how far things have come.
+    fn publish(&self) {
+        let Durable { machine, signals, .. } = &*self.durable;
+        if let Some(last) = self.last_batches.get(&self.nameplate.raft_id)
+            && last.run == self.nameplate.run
+        {
+            self.outbox.confirm(last.sequence);
+        }
+        signals.applied_end.send_replace(self.meta.last_log_id.map_or(0, |id| id.index + 1));
+        // A checkpoint that would write more than twice the log it replaces can wait.
+        let is_due = match self.checkpoint_bytes {
+            Some(bytes) => self.bytes_since_checkpoint >= bytes,
+            None => {
+                self.bytes_since_checkpoint >= MIN_CHECKPOINT_BYTES
+                    && self.bytes_since_checkpoint >= machine.changed_bytes() / 2
+            }
+        };
+        if is_due {
+            signals.checkpoint_due.notify_one();
+        }
+    }
+}
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = Image;
+    type SnapshotBuilder = PendingCheckpoint;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        Ok((self.meta.last_log_id, self.meta.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let mut is_over = false;
+        while !is_over {
+            let (mut steps, mut responders) = (Vec::new(), Vec::new());
+            let turn_ends_at = self.bytes_since_checkpoint + TURN_BYTES;
+            while !is_over && self.bytes_since_checkpoint < turn_ends_at {
+                match entries.next().await.transpose()? {
+                    Some((entry, responder)) => {
+                        steps.extend(self.step_for(entry));
+                        responders.extend(responder);
+                    }
+                    None => is_over = true,
+                }
+            }
+            self.durable.machine.apply(steps).map_err(|error| self.durable.signals.alarm.raise(error))?;
+            self.publish();
+            responders.into_iter().for_each(|responder| responder.send(()));
+            if !is_over {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> PendingCheckpoint {
+        self.bytes_since_checkpoint = 0;
+        let changes = self.image(self.durable.machine.freeze_changes());
+        PendingCheckpoint { durable: self.durable.clone(), changes: Mutex::new(Some(changes)) }
+    }
+
+    async fn install_snapshot(&mut self, _meta: &SnapshotMeta, image: Image) -> io::Result<()> {
+        (self.meta, self.last_batches) = (meta_of(&image.head), image.head.last_batches.clone());
+        self.durable
+            .with_checkpoint(image, |durable, checkpoint, Image { head, pages }| {
+                checkpoint.replace(head, pages)?;
+                storage::restore(&*durable.machine, checkpoint)
+            })
+            .await?;
+        self.durable.signals.snapshots_installed.fetch_add(1, Ordering::Relaxed);
+        self.bytes_since_checkpoint = 0;
+        self.publish();
+        Ok(())
+    }
+
+    /// The state as of now, from memory: as good as the last checkpoint, and it leaves less log to send.
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        Ok(self.meta.last_log_id.map(|_| self.image(self.durable.machine.freeze()).into_snapshot()))
+    }
+}
+
+impl Durable {
+    /// Runs `work` off the async threads. Its pages end in an error as soon as the member is stopping.
+    async fn with_checkpoint(
+        self: &Arc<Self>,
+        Image { head, pages }: Image,
+        work: fn(&Self, &mut Checkpoint, Image) -> Result<(), Failure>,
+    ) -> io::Result<()> {
+        let (durable, signals) = (self.clone(), self.signals.clone());
+        let is_stopping = move || signals.is_stopping.load(Ordering::Relaxed);
+        let pages =
+            Box::new(pages.map(move |page| if is_stopping() { Err(StoreError::Stopping) } else { page }));
+        let task = move || work(&durable, &mut durable.checkpoint.lock(), Image { head, pages });
+        let result =
+            tokio::task::spawn_blocking(task).await.unwrap_or_else(|panic| Err(Failure::internal(panic)));
+        result.map_err(|failure| self.signals.alarm.raise(failure))
+    }
+}
+
+/// Changes that are frozen but not yet on disk.
+pub(crate) struct PendingCheckpoint {
+    durable: Arc<Durable>,
+    /// In a mutex only because openraft wants a builder to be `Sync`.
+    changes: Mutex<Option<Image>>,
+}
+
+impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
+    type SnapshotData = Image;
+
+    /// Returns once the checkpoint is durable, since the log is then purged up to it. openraft reads only
+    /// the result's head, and gets pages from `get_current_snapshot`.
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let changes = self.changes.get_mut().take().ok_or_else(|| io::Error::other("built twice"))?;
+        let head = changes.head.clone();
+        self.durable
+            .with_checkpoint(changes, |_, checkpoint, Image { head, pages }| {
+                let index_of = |head: &Head| head.applied.map(|id| id.index);
+                // A snapshot from the leader may have overtaken these changes.
+                if checkpoint.head().and_then(index_of) < index_of(&head) {
+                    checkpoint.update(head, pages)?;
+                }
+                Ok(())
+            })
+            .await?;
+        self.durable.signals.checkpoints.fetch_add(1, Ordering::Relaxed);
+        Ok(Image { head, pages: Box::new(std::iter::empty()) }.into_snapshot())
+    }
+}

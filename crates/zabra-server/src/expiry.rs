@@ -1,0 +1,207 @@
+//! The leader's half of sessions, and its other housekeeping: it alone decides what has run out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use tokio::time::sleep;
+use zabra_consensus::{Role, wall_clock_ms};
+use zabra_store::records::{Command, encode_command};
+use zabra_tree::{Caller, Session, Txn};
+use zabra_types::SessionId;
+
+use crate::{Server, lease};
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The most that one gap between sweeps counts for. While the leader was stalled, nobody could renew.
+const MAX_COUNTED_GAP: Duration = Duration::from_millis(150);
+
+/// A leader that no quorum has confirmed for this long gives every session a fresh timeout.
+const MAX_QUORUM_SILENCE: Duration = Duration::from_secs(1);
+
+/// The most sessions or znodes ended by one log entry.
+const MAX_PER_ENTRY: usize = 1000;
+
+/// The most znodes reaped in one scan. The rest wait for the next.
+const MAX_REAPED_PER_SCAN: usize = 100_000;
+
+/// When each session was last renewed, on a clock that stands still while the leader does.
+pub(crate) struct Deadlines {
+    clock: Duration,
+    last_sweep: Instant,
+    /// The term of the last sweep, if it was made by a leader in touch with a quorum.
+    term: Option<u64>,
+    /// No session counts as renewed earlier than this.
+    floor: Duration,
+    sessions: HashMap<SessionId, Standing>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    renewed_at: Duration,
+    /// The term in which its expiry was decided. That entry may be on its way, so there is no going back.
+    condemned_in: Option<u64>,
+}
+
+impl Deadlines {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            clock: Duration::ZERO,
+            last_sweep: now,
+            term: None,
+            floor: Duration::ZERO,
+            sessions: HashMap::new(),
+        }
+    }
+
+    fn time(&self, now: Instant) -> Duration {
+        self.clock + now.saturating_duration_since(self.last_sweep).min(MAX_COUNTED_GAP)
+    }
+
+    /// The session has a new connection, against which any expiry already decided will fail.
+    pub(crate) fn attach(&mut self, id: SessionId, now: Instant) {
+        self.sessions.insert(id, Standing { renewed_at: self.time(now), condemned_in: None });
+    }
+
+    pub(crate) fn forget(&mut self, id: SessionId) {
+        self.sessions.remove(&id);
+    }
+
+    /// Says whether the session is renewed.
+    pub(crate) fn renew(&mut self, id: SessionId, term: u64, now: Instant) -> bool {
+        let is_condemned = self.sessions.get(&id).is_some_and(|standing| standing.condemned_in == Some(term));
+        if !is_condemned {
+            self.attach(id, now);
+        }
+        !is_condemned
+    }
+
+    /// Moves the clock on and returns the sessions to expire. `term` is set if this member may judge.
+    fn sweep<'a>(
+        &mut self,
+        term: Option<u64>,
+        sessions: impl Iterator<Item = &'a Session>,
+        now: Instant,
+    ) -> Vec<&'a Session> {
+        (self.clock, self.last_sweep) = (self.time(now), now);
+        if std::mem::replace(&mut self.term, term) != term || term.is_none() {
+            self.floor = self.clock;
+            return Vec::new();
+        }
+        let is_due = |session: &&Session| {
+            let standing = self.sessions.entry(session.id).or_default();
+            let timeout = Duration::from_millis(session.timeout_ms.into());
+            if self.clock > standing.renewed_at.max(self.floor) + timeout + lease::grace(timeout) {
+                standing.condemned_in = term;
+            }
+            standing.condemned_in == term
+        };
+        sessions.filter(is_due).take(MAX_PER_ENTRY).collect()
+    }
+}
+
+/// The term, if this member leads and a quorum has lately confirmed it.
+fn term_as_leader(server: &Server) -> Option<u64> {
+    let view = server.consensus.view();
+    let view = view.borrow();
+    (view.role == Role::Leader && server.silence()? < MAX_QUORUM_SILENCE).then_some(view.term)
+}
+
+/// Enforces leases on every member, and on the leader expires sessions.
+pub(crate) async fn watch_sessions(server: Arc<Server>) {
+    // One proposal at a time, and out of the way of the sweeps: without a quorum it never returns.
+    let mut proposal = tokio::spawn(async { true });
+    loop {
+        sleep(SWEEP_INTERVAL).await;
+        let (now, term) = (Instant::now(), term_as_leader(&server));
+        lease::enforce(&server, now);
+        let state = server.replica.state.read();
+        let due = server.replica.deadlines.lock().sweep(term, state.tree.sessions(), now);
+        let Some(term) = term.filter(|_| !due.is_empty() && proposal.is_finished()) else { continue };
+        let mut commands = Vec::new();
+        for session in due {
+            tracing::info!("expiring session {:#x} after {} ms of silence", session.id, session.timeout_ms);
+            let caller = Caller { session: session.id, connection: session.connection, ..Caller::default() };
+            encode_command(Command { caller, txns: vec![Txn::CloseSession] }, &mut commands);
+        }
+        let consensus = server.consensus.clone();
+        proposal = tokio::spawn(async move { consensus.propose_as_leader(term, commands).await });
+    }
+}
+
+/// On the leader, deletes the container and TTL znodes whose time is up.
+pub(crate) async fn reap(server: Arc<Server>) {
+    loop {
+        sleep(server.replica.settings.reap_interval).await;
+        let Some(term) = term_as_leader(&server) else { continue };
+        let due: Vec<String> = server
+            .replica
+            .state
+            .read()
+            .tree
+            .due_for_reaping(wall_clock_ms())
+            .take(MAX_REAPED_PER_SCAN)
+            .collect();
+        let mut commands = Vec::new();
+        for (count, path) in (1..).zip(&due) {
+            let txns = vec![Txn::Reap { path: path.clone() }];
+            encode_command(Command { caller: Caller::default(), txns }, &mut commands);
+            if count == due.len() || count % MAX_PER_ENTRY == 0 || commands.len() >= 1 << 20 {
+                server.consensus.propose_as_leader(term, std::mem::take(&mut commands)).await;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A leader with one session of 4 s, whose grace is 500 ms.
+    struct Leader {
+        deadlines: Deadlines,
+        now: Instant,
+    }
+
+    impl Leader {
+        fn new() -> Self {
+            let now = Instant::now();
+            let mut leader = Self { deadlines: Deadlines::new(now), now };
+            leader.sweep_after(0, Some(1));
+            leader
+        }
+
+        fn sweep_after(&mut self, ms: u64, term: Option<u64>) -> bool {
+            self.now += Duration::from_millis(ms);
+            let session = Session { id: 7, timeout_ms: 4000, password: [0; 16], connection: 1 };
+            !self.deadlines.sweep(term, [&session].into_iter(), self.now).is_empty()
+        }
+
+        /// How long until the session is due, with sweeps every 50 ms.
+        fn run_until_due(&mut self, term: u64) -> u64 {
+            (1..200).find(|_| self.sweep_after(50, Some(term))).unwrap() * 50
+        }
+    }
+
+    #[test]
+    fn a_silent_session_is_due_after_its_timeout_and_grace() {
+        assert_eq!(Leader::new().run_until_due(1), 4550);
+    }
+
+    #[test]
+    fn a_stall_does_not_count_against_sessions() {
+        let mut leader = Leader::new();
+        assert!(!leader.sweep_after(60_000, Some(1)));
+        assert_eq!(leader.run_until_due(1), 4400);
+    }
+
+    #[test]
+    fn a_new_term_gives_a_whole_timeout_even_to_a_condemned_session() {
+        let mut leader = Leader::new();
+        leader.run_until_due(1);
+        assert!(!leader.deadlines.renew(7, 1, leader.now));
+        assert!(!leader.sweep_after(50, Some(2)));
+        assert_eq!(leader.run_until_due(2), 4550);
+    }
+}

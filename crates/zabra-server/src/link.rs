@@ -1,0 +1,58 @@
+//! One connection of one session, whatever carries it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use zabra_tree::{Caller, ConnectionId, Session};
+use zabra_types::SessionId;
+
+use crate::lease::Lease;
+use crate::outlet::Outlet;
+use crate::pipeline::Pipeline;
+use crate::statistics::Traffic;
+
+/// What a connection's own task and the apply loop share.
+///
+/// Locks are taken in this order: the replica's state, a link's pipeline, the watch table.
+pub(crate) struct Link {
+    pub(crate) id: ConnectionId,
+    pub(crate) session: SessionId,
+    pub(crate) address: SocketAddr,
+    pub(crate) established_ms: i64,
+    pub(crate) lease: Lease,
+    pub(crate) pipeline: Mutex<Pipeline>,
+    pub(crate) traffic: Traffic,
+    /// Tells the connection's task that there is output, or that it can start more, or must end.
+    pub(crate) wake: Notify,
+}
+
+impl Link {
+    /// The link of a session that was attached no earlier than `asked_at`.
+    pub(crate) fn new(
+        session: &Session,
+        caller: Caller,
+        address: SocketAddr,
+        outlet: Outlet,
+        asked_at: Instant,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id: session.connection,
+            session: session.id,
+            address,
+            established_ms: zabra_consensus::wall_clock_ms(),
+            lease: Lease::new(session.timeout_ms, asked_at),
+            pipeline: Mutex::new(Pipeline::new(caller, outlet)),
+            traffic: Traffic::default(),
+            wake: Notify::new(),
+        })
+    }
+
+    /// Ends the connection once what has been answered is sent. The session is not affected.
+    pub(crate) fn close(&self) {
+        self.pipeline.lock().close();
+        self.wake.notify_one();
+    }
+}

@@ -1,0 +1,85 @@
+//! The client port: accepts connections, within their limits.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+use crate::{Server, connection};
+
+/// The pause after a failed accept, which usually means that file descriptors have run out.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// How many connections are open.
+#[derive(Default)]
+pub(crate) struct Admissions(Mutex<Counts>);
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    by_address: HashMap<IpAddr, usize>,
+}
+
+impl Admissions {
+    pub(crate) fn total(&self) -> usize {
+        self.0.lock().total
+    }
+}
+
+/// One connection's place in the counts.
+struct Admission {
+    server: Arc<Server>,
+    address: IpAddr,
+}
+
+impl Admission {
+    /// Counts a connection, or names the limit that it would pass.
+    fn new(server: &Arc<Server>, address: IpAddr) -> Result<Self, &'static str> {
+        let (settings, mut counts) = (&server.replica.settings, server.admissions.0.lock());
+        let is_at = |count: usize, limit: usize| limit != 0 && count >= limit;
+        if is_at(counts.total, settings.max_connections) {
+            return Err("maxCnxns");
+        }
+        if is_at(counts.by_address.get(&address).copied().unwrap_or(0), settings.max_connections_per_address)
+        {
+            return Err("maxClientCnxns");
+        }
+        counts.total += 1;
+        *counts.by_address.entry(address).or_default() += 1;
+        Ok(Self { server: server.clone(), address })
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        let mut counts = self.server.admissions.0.lock();
+        counts.total -= 1;
+        if let Some(count @ 2..) = counts.by_address.remove(&self.address) {
+            counts.by_address.insert(self.address, count - 1);
+        }
+    }
+}
+
+pub(crate) async fn run(server: Arc<Server>, listener: TcpListener) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, address)) => match Admission::new(&server, address.ip()) {
+                Ok(admission) => {
+                    tokio::spawn(async move {
+                        if let Err(error) = connection::serve(&admission.server, socket, address).await {
+                            tracing::debug!(%address, "a connection ended: {error}");
+                        }
+                    });
+                }
+                Err(limit) => tracing::warn!(%address, "refused a connection: {limit} is reached"),
+            },
+            Err(error) => {
+                tracing::warn!("cannot accept a client: {error}");
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! One connection's requests, from arrival to reply, in the order sent.
+//!
+//! Writes go to the log without waiting for each other. Anything else is answered on the spot if nothing
+//! is ahead of it, and otherwise by the apply loop, right after the write that it was waiting for. So a
+//! read sees all of its connection's earlier writes and none of its later ones.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use zabra_store::records::{Command, encode_command};
+use zabra_tree::{Caller, Outcome, Txn};
+use zabra_types::{Code, Reply, Request, Response, WatchEvent, Zxid};
+use zabra_wire::RequestError;
+
+use crate::link::Link;
+use crate::outlet::Outlet;
+use crate::replica::{Replica, State};
+use crate::settle::settle;
+
+/// The most writes that a connection has in the log at once, and their length.
+const MAX_WRITES: usize = 2048;
+const MAX_WRITE_BYTES: usize = 2 << 20;
+
+/// The most requests left for the apply loop. It cannot wait for a slow reader, so this bounds their replies.
+const MAX_DEFERRED: usize = 32;
+
+/// A request as it arrived.
+pub(crate) struct Call {
+    pub(crate) xid: i32,
+    pub(crate) request: Result<Request, RequestError>,
+}
+
+enum Started {
+    /// In the log, or on its way there.
+    Replicated { xid: i32, bytes: usize, sync_path: Option<String>, since: Instant },
+    /// Waiting for the writes ahead of it.
+    Deferred(Call),
+}
+
+/// Why the next request is not started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holdup {
+    /// There is none.
+    Idle,
+    /// The member's outbox is full.
+    Outbox,
+    /// The client has replies to read first.
+    Backlog,
+    /// It waits for earlier requests or for a renewal. The link is woken after either.
+    Pending,
+    /// The connection is over.
+    Closed,
+}
+
+pub(crate) struct Pipeline {
+    pub(crate) caller: Caller,
+    pub(crate) outlet: Outlet,
+    pub(crate) waiting: VecDeque<Call>,
+    /// Never begins with a deferred request.
+    started: VecDeque<Started>,
+    deferred: usize,
+    write_bytes: usize,
+    /// Nothing is started after a closeSession.
+    is_leaving: bool,
+    is_closed: bool,
+}
+
+impl Pipeline {
+    pub(crate) fn new(caller: Caller, outlet: Outlet) -> Self {
+        let (waiting, started) = (VecDeque::new(), VecDeque::new());
+        Self {
+            caller,
+            outlet,
+            waiting,
+            started,
+            deferred: 0,
+            write_bytes: 0,
+            is_leaving: false,
+            is_closed: false,
+        }
+    }
+
+    pub(crate) fn outstanding(&self) -> usize {
+        self.waiting.len() + self.started.len()
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.is_closed = true;
+        self.waiting.clear();
+        self.started.clear();
+    }
+
+    /// Starts as many waiting requests as may be started.
+    pub(crate) fn advance(&mut self, link: &Arc<Link>, replica: &Replica, state: &State) -> Holdup {
+        if self.waiting.is_empty() {
+            return if self.is_closed { Holdup::Closed } else { Holdup::Idle };
+        }
+        let now = Instant::now();
+        let cover = link.lease.cover(now);
+        let (mut txns, mut answered, waiting_before) = (Vec::new(), 0, self.waiting.len());
+        let holdup = loop {
+            if self.is_closed {
+                break Holdup::Closed;
+            }
+            let Some(call) = self.waiting.front() else { break Holdup::Idle };
+            if !cover.allows(call) {
+                replica.renewals.request_now(link);
+                break Holdup::Pending;
+            }
+            if let Some(holdup) = self.holdup_for(call, replica) {
+                break holdup;
+            }
+            let Some(call) = self.waiting.pop_front() else { break Holdup::Idle };
+            match self.replicate(call, replica, now) {
+                Ok(txn) => txns.push(txn),
+                Err(call) if self.started.is_empty() => {
+                    self.answer(call, replica, state);
+                    answered += 1;
+                }
+                Err(call) => {
+                    self.deferred += 1;
+                    self.started.push_back(Started::Deferred(call));
+                }
+            }
+        };
+        if !txns.is_empty() {
+            replica.outbox.push(|batch| encode_command(Command { caller: self.caller.clone(), txns }, batch));
+        }
+        // A client whose requests are held back here is not silent, unless it is the one that does not read.
+        if self.waiting.len() < waiting_before || holdup != Holdup::Backlog {
+            replica.renewals.request(link);
+        }
+        replica.count_replies(link, answered, || now.elapsed());
+        holdup
+    }
+
+    fn holdup_for(&self, call: &Call, replica: &Replica) -> Option<Holdup> {
+        if self.outlet.is_backed_up() {
+            return Some(Holdup::Backlog);
+        }
+        let must_wait = match &call.request {
+            _ if self.is_leaving => true,
+            Ok(Request::Write(_) | Request::Multi(_) | Request::Sync { .. } | Request::CloseSession) => {
+                if replica.outbox.is_full() {
+                    return Some(Holdup::Outbox);
+                }
+                self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES
+            }
+            // These change who the caller is or end the connection, so nothing may be started around them.
+            Ok(Request::Auth { .. } | Request::Sasl { .. }) | Err(RequestError::UnknownOpcode(_)) => {
+                !self.started.is_empty()
+            }
+            _ => self.deferred >= MAX_DEFERRED,
+        };
+        must_wait.then_some(Holdup::Pending)
+    }
+
+    /// Starts a request that goes through the log and returns its transaction, or gives the request back.
+    fn replicate(&mut self, call: Call, replica: &Replica, since: Instant) -> Result<Txn, Call> {
+        let (mut bytes, mut sync_path) = (0, None);
+        let txn = match call.request {
+            Ok(Request::Write(mut op)) => {
+                bytes = settle(std::slice::from_mut(&mut op), &self.caller, &replica.settings);
+                Txn::Write(op)
+            }
+            Ok(Request::Multi(mut ops)) => {
+                bytes = settle(&mut ops, &self.caller, &replica.settings);
+                Txn::Multi(ops)
+            }
+            Ok(Request::Sync { path }) => {
+                (bytes, sync_path) = (path.len(), Some(path));
+                Txn::Sync
+            }
+            Ok(Request::CloseSession) => {
+                self.is_leaving = true;
+                Txn::CloseSession
+            }
+            _ => return Err(call),
+        };
+        self.write_bytes += bytes;
+        self.started.push_back(Started::Replicated { xid: call.xid, bytes, sync_path, since });
+        Ok(txn)
+    }
+
+    /// Answers the oldest write, which has just been applied, and then whatever waited only for it.
+    /// Returns how many replies that made, and when the write was started.
+    pub(crate) fn complete(
+        &mut self,
+        outcome: Result<Outcome, Code>,
+        replica: &Replica,
+        state: &State,
+    ) -> Option<(usize, Instant)> {
+        let Started::Replicated { xid, bytes, sync_path, since } = self.started.pop_front()? else {
+            return None;
+        };
+        self.write_bytes -= bytes;
+        let result = outcome.map(|outcome| match outcome {
+            Outcome::Written(result) => Response::Written(result),
+            Outcome::Multi(results) => Response::Multi(results),
+            _ => sync_path.map_or(Response::Empty, |path| Response::Synced { path }),
+        });
+        self.reply(xid, state.tree.zxid(), result);
+        let mut replies = 1;
+        while let Some(Started::Deferred(call)) =
+            self.started.pop_front_if(|next| matches!(next, Started::Deferred(_)))
+        {
+            self.deferred -= 1;
+            self.answer(call, replica, state);
+            replies += 1;
+        }
+        Some((replies, since))
+    }
+
+    pub(crate) fn reply(&mut self, xid: i32, zxid: Zxid, result: Result<Response, Code>) {
+        self.outlet.reply(Reply { xid, zxid, result });
+    }
+
+    pub(crate) fn notify(&mut self, event: &WatchEvent) {
+        if !self.is_closed && self.outlet.event(event).is_err() {
+            tracing::warn!(
+                "disconnecting session {:#x}, which does not read its events",
+                self.caller.session
+            );
+            self.close();
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The tree as this member has applied it, and the apply loop that tells connections what became of it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use hashbrown::HashMap;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot;
+use zabra_consensus::{Machine, Member, Outbox, Step};
+use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_tree};
+use zabra_store::{PageReader, Pages};
+use zabra_tree::{AclList, Caller, Change, ConnectionId, Extent, Outcome, Session, Tree, Txn, Watches};
+use zabra_types::{Code, EventKind, Permissions, WatchEvent, path};
+
+use crate::Settings;
+use crate::expiry::Deadlines;
+use crate::lease::Renewals;
+use crate::link::Link;
+use crate::statistics::Traffic;
+
+/// One member's copy of the tree, with the watches and connections that hang on it.
+pub struct Replica {
+    pub(crate) settings: Settings,
+    pub(crate) state: RwLock<State>,
+    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) renewals: Renewals,
+    pub(crate) deadlines: Mutex<Deadlines>,
+    /// Handshakes that wait for their session to be attached.
+    pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Option<Session>>>>,
+    pub(crate) traffic: Traffic,
+}
+
+/// The apply loop holds this for writing while it changes the tree and queues the events and replies
+/// that follow. A reader therefore never sees a change before its event is in line ahead of the reply.
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) tree: Tree,
+    pub(crate) watches: Mutex<Watches>,
+    pub(crate) links: HashMap<ConnectionId, Arc<Link>>,
+}
+
+impl Replica {
+    /// A replica with a new tree. It sends its clients' writes to `outbox`.
+    pub fn new(settings: Settings, outbox: Arc<Outbox>) -> Self {
+        Self {
+            settings,
+            state: RwLock::default(),
+            outbox,
+            renewals: Renewals::default(),
+            deadlines: Mutex::new(Deadlines::new(Instant::now())),
+            attaching: Mutex::default(),
+            traffic: Traffic::default(),
+        }
+    }
+
+    /// Forgets a connection that has ended, and its watches.
+    pub(crate) fn detach(&self, link: &Link) {
+        link.close();
+        let mut state = self.state.write();
+        state.links.remove(&link.id);
+        state.watches.get_mut().remove_connection(link.id);
+    }
+
+    pub(crate) fn count_replies(&self, link: &Link, count: usize, latency: impl FnOnce() -> Duration) {
+        if count > 0 {
+            let latency = latency();
+            link.traffic.count_replies(count, latency);
+            self.traffic.count_replies(count, latency);
+        }
+    }
+
+    fn run_command(&self, state: &mut State, Command { caller, txns }: Command, time_ms: i64, is_own: bool) {
+        let asker = is_own.then(|| state.links.get(&caller.connection).cloned()).flatten();
+        let (mut changes, mut replies, mut started) = (Vec::new(), 0, None);
+        for txn in txns {
+            let is_handshake = matches!(txn, Txn::OpenSession { .. } | Txn::ResumeSession { .. });
+            let holder =
+                is_handshake.then(|| state.tree.session(caller.session).map(|session| session.connection));
+            let outcome = state.tree.apply(&caller, time_ms, txn, &mut changes);
+            changes.drain(..).for_each(|change| self.announce(state, change));
+            if let Some(holder) = holder {
+                self.finish_handshake(state, &caller, outcome, holder);
+                continue;
+            }
+            if outcome == Ok(Outcome::Closed) {
+                self.deadlines.lock().forget(caller.session);
+            }
+            let is_over =
+                matches!(outcome, Ok(Outcome::Closed) | Err(Code::SessionMoved | Code::SessionExpired));
+            if let Some((count, since)) =
+                asker.as_ref().and_then(|link| link.pipeline.lock().complete(outcome, self, state))
+            {
+                (replies, started) = (replies + count, Some(since));
+            }
+            if is_over && let Some(link) = state.links.get(&caller.connection) {
+                link.close();
+            }
+        }
+        if let Some((link, since)) = asker.zip(started) {
+            self.count_replies(&link, replies, || since.elapsed());
+            link.wake.notify_one();
+        }
+    }
+
+    /// `holder` is the connection that had the session before.
+    fn finish_handshake(
+        &self,
+        state: &State,
+        caller: &Caller,
+        outcome: Result<Outcome, Code>,
+        holder: Option<ConnectionId>,
+    ) {
+        let session = if let Ok(Outcome::Attached(session)) = outcome { Some(session) } else { None };
+        if let Some(session) = &session {
+            self.deadlines.lock().attach(session.id, Instant::now());
+            if let Some(link) = holder.and_then(|holder| state.links.get(&holder)) {
+                link.close();
+            }
+        }
+        if let Some(handshake) = self.attaching.lock().remove(&caller.connection) {
+            _ = handshake.send(session);
+        }
+    }
+
+    fn announce(&self, state: &mut State, Change { kind, path, acl, parent_acl }: Change) {
+        self.fire(state, kind, &path, &acl);
+        if let Some(parent_acl) = parent_acl
+            && let Some((parent, _)) = path::split(&path)
+        {
+            self.fire(state, EventKind::ChildrenChanged, parent, &parent_acl);
+        }
+    }
+
+    fn fire(&self, state: &mut State, kind: EventKind, path: &str, acl: &AclList) {
+        let watchers = state.watches.get_mut().fire(kind, path);
+        if watchers.is_empty() {
+            return;
+        }
+        let event = WatchEvent { kind, path: path.to_owned(), zxid: state.tree.zxid() };
+        for link in watchers.iter().filter_map(|watcher| state.links.get(watcher)) {
+            let mut pipeline = link.pipeline.lock();
+            if acl.allows(&pipeline.caller, Permissions::READ) {
+                pipeline.notify(&event);
+                link.traffic.count_event();
+                self.traffic.count_event();
+                link.wake.notify_one();
+            }
+        }
+    }
+
+    fn freeze_extent(&self, extent: Extent) -> (Bytes, Pages<'static>) {
+        encode_tree(self.state.write().tree.freeze(extent))
+    }
+}
+
+/// The members as ZooKeeper lists them. A single node, which has no address, lists nothing.
+pub(crate) fn server_lines(members: &[Member]) -> String {
+    let line = |Member { id, address, details, is_observer }: &Member| {
+        let role = if *is_observer { "observer" } else { "participant" };
+        let (second_port, client_part) = details.split_at(details.find(';').unwrap_or(details.len()));
+        format!("server.{id}={address}{second_port}:{role}{client_part}\n")
+    };
+    members.iter().filter(|member| !member.address.is_empty()).map(line).collect()
+}
+
+impl Machine for Replica {
+    fn apply(&self, steps: Vec<Step>) -> Result<(), RecordError> {
+        for step in steps {
+            match step {
+                Step::NewLeader => self.state.write().tree.begin_epoch(),
+                Step::Members(members) => {
+                    let (mut state, mut changes) = (self.state.write(), Vec::new());
+                    state.tree.set_config(&server_lines(&members), &mut changes);
+                    changes.into_iter().for_each(|change| self.announce(&mut state, change));
+                }
+                Step::Commands { time_ms, is_own, payload } => {
+                    let commands = decode_commands(payload)?;
+                    let mut state = self.state.write();
+                    commands
+                        .into_iter()
+                        .for_each(|command| self.run_command(&mut state, command, time_ms, is_own));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn freeze(&self) -> (Bytes, Pages<'static>) {
+        self.freeze_extent(Extent::Whole)
+    }
+
+    fn freeze_changes(&self) -> (Bytes, Pages<'static>) {
+        self.freeze_extent(Extent::Changed)
+    }
+
+    fn changed_bytes(&self) -> u64 {
+        self.state.read().tree.changed_bytes()
+    }
+
+    /// The changes in between are unknown, so every connection ends; clients catch up as they reconnect.
+    fn restore(&self, head: Bytes, pages: PageReader<'_>) -> Result<(), RecordError> {
+        let mut tree = decode_tree(head, pages)?;
+        let mut state = self.state.write();
+        std::mem::swap(&mut state.tree, &mut tree);
+        state.links.values().for_each(|link| link.close());
+        self.attaching.lock().clear();
+        *self.deadlines.lock() = Deadlines::new(Instant::now());
+        drop(state);
+        Ok(())
+    }
+
+    fn renew(&self, term: u64, sessions: &[i64]) -> Vec<i64> {
+        let state = self.state.read();
+        let (mut deadlines, now) = (self.deadlines.lock(), Instant::now());
+        let mut renews = |id| state.tree.session(id).is_some() && deadlines.renew(id, term, now);
+        sessions.iter().copied().filter(|&id| !renews(id)).collect()
+    }
+}

@@ -1,0 +1,96 @@
+//! One member's service to clients.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use zabra_consensus::{Config, Consensus, Failure, random_bytes};
+use zabra_tree::ConnectionId;
+
+use crate::listener::Admissions;
+use crate::{Replica, expiry, lease, listener};
+
+/// Serves clients from a [`Replica`]. Its tasks live as long as the runtime it was started on.
+pub struct Server {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) consensus: Arc<Consensus>,
+    pub(crate) config: Config,
+    pub(crate) client_address: Option<SocketAddr>,
+    pub(crate) started_at: Instant,
+    pub(crate) admissions: Admissions,
+    serving: watch::Sender<bool>,
+    /// When this member last asked for a confirmation that a leader with a quorum then gave.
+    last_contact: Mutex<Option<Instant>>,
+    /// Starts at random, so that no two members, or runs of one, name a connection alike.
+    next_connection: AtomicU64,
+}
+
+impl Server {
+    /// Starts serving, as soon as and for as long as the member is in touch with a quorum.
+    pub fn start(
+        config: Config,
+        replica: Arc<Replica>,
+        consensus: Arc<Consensus>,
+        listener: Option<TcpListener>,
+    ) -> Result<Arc<Self>, Failure> {
+        let server = Arc::new(Self {
+            replica,
+            consensus,
+            config,
+            client_address: listener.as_ref().and_then(|listener| listener.local_addr().ok()),
+            started_at: Instant::now(),
+            admissions: Admissions::default(),
+            serving: watch::Sender::new(false),
+            last_contact: Mutex::new(None),
+            next_connection: AtomicU64::new(u64::from_le_bytes(random_bytes()?)),
+        });
+        tokio::spawn(lease::run(server.clone()));
+        tokio::spawn(expiry::watch_sessions(server.clone()));
+        tokio::spawn(expiry::reap(server.clone()));
+        if let Some(listener) = listener {
+            tokio::spawn(listener::run(server.clone(), listener));
+        }
+        Ok(server)
+    }
+
+    /// Whether the member is in touch with a quorum and up to date, and every change to that.
+    pub fn serving(&self) -> watch::Receiver<bool> {
+        self.serving.subscribe()
+    }
+
+    /// The member's part in the ensemble.
+    pub fn consensus(&self) -> &Arc<Consensus> {
+        &self.consensus
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        *self.serving.borrow()
+    }
+
+    /// How long since the last contact with a quorum.
+    pub(crate) fn silence(&self) -> Option<Duration> {
+        self.last_contact.lock().map(|contact| contact.elapsed())
+    }
+
+    pub(crate) fn record_contact(&self, asked_at: Instant) {
+        *self.last_contact.lock() = Some(asked_at);
+        if self.serving.send_if_modified(|serving| !std::mem::replace(serving, true)) {
+            tracing::info!("serving clients");
+        }
+    }
+
+    /// Sends every client away, until the next contact with a quorum.
+    pub fn stop_serving(&self) {
+        self.serving.send_replace(false);
+        self.replica.attaching.lock().clear();
+        self.replica.state.read().links.values().for_each(|link| link.close());
+    }
+
+    pub(crate) fn new_connection_id(&self) -> ConnectionId {
+        self.next_connection.fetch_add(1, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,86 @@
+//! Settles, before a write enters the log, all that depends on this member's configuration. What is left
+//! comes out the same on every member.
+
+use hashbrown::HashSet;
+use zabra_tree::{Caller, parse_ip_range};
+use zabra_types::{Acl, Code, Identity, NodeKind, Op};
+
+use crate::Settings;
+
+/// The deepest that a znode may lie.
+pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
+
+/// Roughly what an operation or an ACL entry takes beside its strings.
+const OVERHEAD_BYTES: usize = 16;
+
+/// Settles the parts of one request, and returns roughly how long they are.
+pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings) -> usize {
+    // One short `auth` entry stands for all the caller's identities, so a list can come out longer.
+    let mut acl_budget = 2 * settings.max_request_bytes;
+    let mut settle_list = |acl: &mut Vec<Acl>| {
+        *acl = settle_acl(std::mem::take(acl), caller, &mut acl_budget).unwrap_or_default();
+    };
+    let mut bytes = 0;
+    for op in ops {
+        match op {
+            Op::Create(create) if matches!(create.kind, NodeKind::Ttl(_)) && !settings.ttl_nodes => {
+                *op = Op::Refused(Code::Unimplemented);
+            }
+            Op::Create(create) if is_too_deep(&create.path) => *op = Op::Refused(Code::BadArguments),
+            Op::Create(create) => {
+                settle_list(&mut create.acl);
+                bytes += create.path.len() + create.data.as_ref().map_or(0, |data| data.len());
+            }
+            Op::SetAcl { path, acl, .. } => {
+                settle_list(acl);
+                bytes += path.len();
+            }
+            Op::SetData { path, data, .. } => {
+                bytes += path.len() + data.as_ref().map_or(0, |data| data.len())
+            }
+            Op::Delete { path, .. } | Op::Check { path, .. } => bytes += path.len(),
+            Op::Refused(_) => {}
+        }
+        bytes += OVERHEAD_BYTES;
+    }
+    bytes + (2 * settings.max_request_bytes - acl_budget)
+}
+
+fn is_too_deep(path: &str) -> bool {
+    path.len() > MAX_PATH_DEPTH && path.matches('/').count() > MAX_PATH_DEPTH
+}
+
+/// The list as it is to be stored, or `None` if it is invalid.
+fn settle_acl(mut acl: Vec<Acl>, caller: &Caller, budget: &mut usize) -> Option<Vec<Acl>> {
+    if acl.len() > 1 {
+        let mut seen = HashSet::new();
+        acl.retain(|entry| seen.insert(entry.clone()));
+    }
+    let mut settled = Vec::with_capacity(acl.len());
+    let mut keep = |entry: Acl| {
+        *budget = budget.checked_sub(entry.identity.id.len() + OVERHEAD_BYTES)?;
+        settled.push(entry);
+        Some(())
+    };
+    for entry in acl {
+        if entry.identity.scheme == "auth" {
+            let mut proven = caller.identities.iter().filter(|held| held.scheme != "ip").peekable();
+            proven.peek()?;
+            proven
+                .try_for_each(|held| keep(Acl { permissions: entry.permissions, identity: held.clone() }))?;
+        } else {
+            keep(is_valid(&entry.identity).then_some(entry)?)?;
+        }
+    }
+    Some(settled)
+}
+
+fn is_valid(Identity { scheme, id }: &Identity) -> bool {
+    match scheme.as_str() {
+        "world" => id == "anyone",
+        // Java's `split` drops empty parts at the end.
+        "digest" => id.trim_end_matches(':').split(':').count() == 2,
+        "ip" => parse_ip_range(id).is_some(),
+        _ => false,
+    }
+}

@@ -1,0 +1,70 @@
+//! Counters for the status commands.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// The traffic of one connection, or of all.
+#[derive(Debug, Default)]
+pub(crate) struct Traffic {
+    received: AtomicU64,
+    sent: AtomicU64,
+    answered: AtomicU64,
+    total_latency_us: AtomicU64,
+    max_latency_us: AtomicU64,
+    /// Kept inverted, so that zero means "none yet".
+    inverted_min_latency_us: AtomicU64,
+}
+
+/// [`Traffic`] at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TrafficReading {
+    pub(crate) received: u64,
+    pub(crate) sent: u64,
+    pub(crate) min_latency_ms: u64,
+    pub(crate) mean_latency_ms: f64,
+    pub(crate) max_latency_ms: u64,
+}
+
+impl Traffic {
+    pub(crate) fn count_requests(&self, count: usize) {
+        self.received.fetch_add(count as u64, Relaxed);
+    }
+
+    pub(crate) fn count_event(&self) {
+        self.sent.fetch_add(1, Relaxed);
+    }
+
+    /// Counts replies that all took `latency`.
+    pub(crate) fn count_replies(&self, count: usize, latency: Duration) {
+        let (count, latency_us) = (count as u64, latency.as_micros() as u64);
+        self.sent.fetch_add(count, Relaxed);
+        self.answered.fetch_add(count, Relaxed);
+        self.total_latency_us.fetch_add(count * latency_us, Relaxed);
+        self.max_latency_us.fetch_max(latency_us, Relaxed);
+        self.inverted_min_latency_us.fetch_max(!latency_us, Relaxed);
+    }
+
+    pub(crate) fn read(&self) -> TrafficReading {
+        let answered = self.answered.load(Relaxed);
+        TrafficReading {
+            received: self.received.load(Relaxed),
+            sent: self.sent.load(Relaxed),
+            min_latency_ms: if answered == 0 {
+                0
+            } else {
+                !self.inverted_min_latency_us.load(Relaxed) / 1000
+            },
+            mean_latency_ms: self.total_latency_us.load(Relaxed) as f64 / answered.max(1) as f64 / 1000.0,
+            max_latency_ms: self.max_latency_us.load(Relaxed) / 1000,
+        }
+    }
+
+    pub(crate) fn reset(&self) {
+        let Self { received, sent, answered, total_latency_us, max_latency_us, inverted_min_latency_us } =
+            self;
+        for counter in [received, sent, answered, total_latency_us, max_latency_us, inverted_min_latency_us] {
+            counter.store(0, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The only code that touches sled, and the precautions that sled needs.
+
+use std::io;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::StoreError;
+use crate::error::At;
+
+/// sled rewrites a whole leaf to change one value, and a value here is already 64 znodes.
+const LEAF_FANOUT: usize = 4;
+
+/// Pages are read once, in order, so a cache has nothing to offer.
+const CACHE_BYTES: usize = 1 << 20;
+
+/// Fast, and still takes the repetition out of names and zxids.
+const ZSTD_LEVEL: i32 = -3;
+
+/// An open sled database.
+pub(crate) struct Database<'a> {
+    db: &'a sled::Db<LEAF_FANOUT>,
+    path: &'a Path,
+}
+
+/// Opens the database at `path` for the length of `work`, and syncs what it wrote. sled frees memory only
+/// when closed, so it is never left open.
+pub(crate) fn with_database<T: Send>(
+    path: &Path,
+    work: impl FnOnce(&Database<'_>) -> Result<T, StoreError> + Send,
+) -> Result<T, StoreError> {
+    let session = || {
+        // sled's own flusher aborts the process when a write fails.
+        let config = sled::Config::new().path(path).flush_every_ms(None);
+        let config = config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL);
+        // Dropping the handle flushes, and a flush after a failed one never returns.
+        let db = ManuallyDrop::new(classify(config.open(), path)?);
+        let result = work(&Database { db: &db, path });
+        classify(db.flush(), path)?;
+        drop(ManuallyDrop::into_inner(db));
+        result
+    };
+    // sled runs on rayon, whose global pool would outlive the node and abort on a panic. It also waits
+    // on one pool thread for another, hence two.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).thread_name(|_| "zabra-sled".to_owned());
+    let guarded = |pool: &rayon::ThreadPool| catch_unwind(AssertUnwindSafe(|| pool.install(session)));
+    let outcome = pool.panic_handler(drop).build_scoped(rayon::ThreadBuilder::run, guarded);
+    outcome
+        .map_err(io::Error::other)
+        .at(path)?
+        .unwrap_or_else(|_| Err(StoreError::damaged(path, "sled could not make sense of it")))
+}
+
+/// sled reports a failed checksum or a short file as an I/O error.
+fn classify<T>(result: io::Result<T>, path: &Path) -> Result<T, StoreError> {
+    use io::ErrorKind::{InvalidData, InvalidInput, NotFound, Other, UnexpectedEof, Unsupported};
+    match result {
+        Err(error)
+            if matches!(
+                error.kind(),
+                InvalidData | InvalidInput | NotFound | Other | UnexpectedEof | Unsupported
+            ) =>
+        {
+            Err(StoreError::damaged(path, error))
+        }
+        other => other.at(path),
+    }
+}
+
+impl Database<'_> {
+    pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        Ok(classify(self.db.get(key), self.path)?.map(Bytes::from_owner))
+    }
+
+    pub(crate) fn insert(&self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
+        classify(self.db.insert(key, value), self.path).map(drop)
+    }
+
+    pub(crate) fn remove(&self, key: &[u8]) -> Result<(), StoreError> {
+        classify(self.db.remove(key), self.path).map(drop)
+    }
+}

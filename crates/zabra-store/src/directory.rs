@@ -1,0 +1,148 @@
+//! A member's data directory: who it is, who has it open, and starting it afresh.
+//!
+//! ```text
+//! <dataDir>/zabra/lock          held while a node runs
+//! <dataDir>/zabra/nameplate     member id, Raft id and count of starts
+//! <dataDir>/zabra/checkpoint/   sled
+//! <dataLogDir>/zabra/log/       segments, and how far they are synced
+//! ```
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+use zabra_proto::Nameplate;
+
+use crate::error::At;
+use crate::files::{self, Magic, if_present};
+use crate::{Checkpoint, Log, StoreError};
+
+const NAMEPLATE_MAGIC: &Magic = b"zabra-id";
+
+/// A data directory that this process has locked.
+pub struct DataDirectory {
+    root: PathBuf,
+    log_root: PathBuf,
+    _locks: Vec<File>,
+}
+
+/// The contents of a data directory, open.
+pub struct Store {
+    /// Who this directory is.
+    pub nameplate: Nameplate,
+    /// The log.
+    pub log: Log,
+    /// The checkpoint.
+    pub checkpoint: Checkpoint,
+}
+
+fn lock(root: &Path) -> Result<File, StoreError> {
+    files::create_private_directory(root)?;
+    let path = root.join("lock");
+    let file = files::private_file().create(true).open(&path).at(&path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(StoreError::Locked(root.to_owned())),
+        Err(TryLockError::Error(error)) => Err(error).at(&path),
+    }
+}
+
+impl DataDirectory {
+    /// Creates what is missing of the two directories, which may be the same, and locks them.
+    pub fn lock(data_dir: &Path, log_dir: &Path) -> Result<Self, StoreError> {
+        let (root, log_root) = (data_dir.join("zabra"), log_dir.join("zabra"));
+        let mut locks = vec![lock(&root)?];
+        if fs::canonicalize(&log_root).ok() != Some(fs::canonicalize(&root).at(&root)?) {
+            locks.push(lock(&log_root)?);
+        }
+        Ok(Self { root, log_root, _locks: locks })
+    }
+
+    fn nameplate_path(&self) -> PathBuf {
+        self.root.join("nameplate")
+    }
+
+    fn checkpoint_path(&self) -> PathBuf {
+        self.root.join("checkpoint")
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.log_root.join("log")
+    }
+
+    /// Where snapshots wait between arriving and being installed. Emptied at each start.
+    pub fn spool_path(&self) -> PathBuf {
+        self.root.join("spool")
+    }
+
+    /// Opens the log and checkpoint of `member_id`, and counts the start. A directory that has never been
+    /// used takes `fresh_raft_id`.
+    pub fn open(&self, member_id: u64, fresh_raft_id: u64) -> Result<Store, StoreError> {
+        let mut nameplate = match self.read_nameplate()? {
+            Some(nameplate) => nameplate,
+            None if Log::is_unused(&self.log_path())? && !self.checkpoint_path().exists() => {
+                Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: false }
+            }
+            None => return Err(StoreError::damaged(&self.nameplate_path(), "it is missing")),
+        };
+        if nameplate.member_id != member_id {
+            return Err(StoreError::WrongMember {
+                path: self.root.clone(),
+                found: nameplate.member_id,
+                expected: member_id,
+            });
+        }
+        if nameplate.run == 0 {
+            self.start_afresh(&nameplate)?;
+        }
+        let log = Log::open(&self.log_path(), nameplate.raft_id)?;
+        let checkpoint = Checkpoint::open(self.checkpoint_path())?;
+        let stored = checkpoint.head().and_then(|head| head.applied).map(|id| id.index);
+        if stored < log.purged().map(|id| id.index) {
+            return Err(StoreError::damaged(
+                checkpoint.path(),
+                "it is missing, or older than the log requires",
+            ));
+        }
+        if_present(fs::remove_dir_all(self.spool_path())).at(&self.spool_path())?;
+        files::create_private_directory(&self.spool_path())?;
+        nameplate.run += 1;
+        self.write_nameplate(&nameplate)?;
+        Ok(Store { nameplate, log, checkpoint })
+    }
+
+    /// Gives up the contents, so that the next [`Self::open`] finds a blank directory under a new Raft id.
+    /// They are kept as `log.old` and `checkpoint.old`, in place of any earlier ones.
+    pub fn abandon(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
+        self.write_nameplate(&Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: true })
+    }
+
+    /// Can be interrupted anywhere and repeated: the nameplate says `run: 0` until it is over.
+    fn start_afresh(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
+        let (log, checkpoint) = (self.log_path(), self.checkpoint_path());
+        let log_is_used = !Log::is_unused(&log)?;
+        for (path, is_used) in [(&checkpoint, checkpoint.exists()), (&log, log_is_used)] {
+            if is_used {
+                let old = path.with_extension("old");
+                if_present(fs::remove_dir_all(&old)).at(&old)?;
+                files::rename_durably(path, &old)?;
+            }
+        }
+        Log::create(&log, nameplate.raft_id)
+    }
+
+    fn read_nameplate(&self) -> Result<Option<Nameplate>, StoreError> {
+        let path = self.nameplate_path();
+        let Some(sealed) = if_present(fs::read(&path)).at(&path)? else { return Ok(None) };
+        let body = files::unseal(NAMEPLATE_MAGIC, &sealed, &path)?;
+        Nameplate::decode(body).map(Some).map_err(|error| StoreError::damaged(&path, error))
+    }
+
+    fn write_nameplate(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
+        files::write_atomically(
+            &self.nameplate_path(),
+            &files::seal(NAMEPLATE_MAGIC, &nameplate.encode_to_vec()),
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,23 @@
+//! zabra's files: the log, the sled checkpoint and the snapshot stream.
+//!
+//! Everything is checksummed on its way to disk and checked on its way back. What fails a check is
+//! [`StoreError::Damaged`], never silently less data.
+
+mod checkpoint;
+mod database;
+mod directory;
+mod error;
+mod files;
+mod image;
+mod log;
+pub mod records;
+pub mod snapshot;
+
+pub use checkpoint::Checkpoint;
+pub use directory::{DataDirectory, Store};
+pub use error::StoreError;
+pub use image::{Page, PageReader, Pages};
+pub use log::{Log, Synced};
+
+/// The version of every file that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,161 @@
+//! The log's thread. Whatever arrives during one sync goes to disk with the next.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::segment::{self, Position};
+use super::{Shared, Synced};
+use crate::StoreError;
+use crate::error::At;
+use crate::files;
+
+/// The marker is written with every sync, but made durable only this often. It may lag, never lead.
+const MARKER_SYNC_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Small writes land in space zeroed beforehand, where a sync need not also commit the file's length.
+static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
+
+/// A write this long gains less from zeroed space than writing the zeros costs.
+const LARGE_WRITE_BYTES: usize = 32 << 10;
+
+/// What waits for the next sync.
+#[derive(Default)]
+pub(super) struct Pending {
+    /// Bytes and where they go, one run for each segment.
+    runs: Vec<(Position, Vec<u8>)>,
+    pub(super) waiters: Vec<Synced>,
+    pub(super) delete_below: Option<u64>,
+}
+
+impl Pending {
+    /// The buffer whose end is `position`.
+    pub(super) fn buffer_at(&mut self, position: Position) -> &mut Vec<u8> {
+        if self.runs.last().is_none_or(|(start, _)| start.segment != position.segment) {
+            self.runs.push((position, Vec::with_capacity(4096)));
+        }
+        let last = self.runs.len() - 1;
+        &mut self.runs[last].1
+    }
+}
+
+pub(super) struct Writer {
+    directory: PathBuf,
+    owner: u64,
+    file: File,
+    file_length: u64,
+    written: Position,
+    marker: File,
+    marker_sync_due: Option<Instant>,
+}
+
+impl Writer {
+    /// Continues the log at `end`, dropping whatever lies beyond.
+    pub(super) fn open(directory: &Path, owner: u64, end: Position) -> Result<Self, StoreError> {
+        let (path, marker_path) = (segment::path(directory, end.segment), segment::marker_path(directory));
+        let file = files::private_file().open(&path).at(&path)?;
+        // What was recovered may have come from the page cache alone, and is about to be acknowledged.
+        file.set_len(end.offset).and_then(|()| file.sync_all()).at(&path)?;
+        files::sync_directory(directory)?;
+        let marker = files::write_atomically(&marker_path, &segment::encode_marker(end))?;
+        let directory = directory.to_owned();
+        Ok(Self {
+            directory,
+            owner,
+            file,
+            file_length: end.offset,
+            written: end,
+            marker,
+            marker_sync_due: None,
+        })
+    }
+
+    pub(super) fn run(mut self, shared: &Shared) {
+        let failure = loop {
+            let (mut pending, is_closing) = self.wait_for_work(shared);
+            let result = self.write(&pending);
+            pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
+            match result.and_then(|()| self.tidy(pending.delete_below, is_closing)) {
+                Err(error) => break error,
+                Ok(()) if is_closing => return shared.stop(StoreError::Stopping),
+                Ok(()) => {}
+            }
+        };
+        shared.stop(failure);
+    }
+
+    fn wait_for_work(&self, shared: &Shared) -> (Pending, bool) {
+        let mut state = shared.state.lock();
+        state.index.trim_cache(self.written);
+        while state.pending.waiters.is_empty() && !state.is_closing {
+            match self.marker_sync_due {
+                Some(due) if shared.has_work.wait_until(&mut state, due).timed_out() => break,
+                Some(_) => {}
+                None => shared.has_work.wait(&mut state),
+            }
+        }
+        (std::mem::take(&mut state.pending), state.is_closing)
+    }
+
+    fn write(&mut self, pending: &Pending) -> Result<(), StoreError> {
+        for (start, bytes) in &pending.runs {
+            if start.segment != self.written.segment {
+                self.file = segment::create(&self.directory, self.owner, start.segment)?;
+                self.file_length = start.offset;
+            }
+            self.write_and_sync(start.offset, bytes)
+                .or_else(|error| Err(error).at(&segment::path(&self.directory, start.segment)))?;
+            self.written = Position { offset: start.offset + bytes.len() as u64, ..*start };
+        }
+        if !pending.runs.is_empty() {
+            self.marker
+                .write_all_at(&segment::encode_marker(self.written), 0)
+                .or_else(|error| Err(error).at(&segment::marker_path(&self.directory)))?;
+            self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
+        }
+        Ok(())
+    }
+
+    fn write_and_sync(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset)?;
+        let end = offset + bytes.len() as u64;
+        if end > self.file_length {
+            self.file_length = end;
+            if bytes.len() < LARGE_WRITE_BYTES {
+                self.file.write_all_at(&ZEROS, end)?;
+                self.file_length += ZEROS.len() as u64;
+            }
+        }
+        self.file.sync_data()
+    }
+
+    /// The work that nobody waits for.
+    fn tidy(&mut self, delete_below: Option<u64>, is_closing: bool) -> Result<(), StoreError> {
+        let is_urgent = is_closing || delete_below.is_some();
+        if self.marker_sync_due.take_if(|due| is_urgent || *due <= Instant::now()).is_some() {
+            self.marker.sync_data().at(&segment::marker_path(&self.directory))?;
+        }
+        let Some(first_needed) = delete_below else { return Ok(()) };
+        for number in segment::list(&self.directory)?.into_iter().take_while(|&number| number < first_needed)
+        {
+            let path = segment::path(&self.directory, number);
+            fs::remove_file(&path).at(&path)?;
+            // One at a time, so that a crash cannot leave a gap.
+            files::sync_directory(&self.directory)?;
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Fails every waiting and future write.
+    fn stop(&self, failure: StoreError) {
+        let mut state = self.state.lock();
+        state.failure = Some(failure.clone());
+        let waiters = std::mem::take(&mut state.pending.waiters);
+        drop(state);
+        waiters.into_iter().for_each(|synced| synced(Err(failure.clone())));
+    }
+}

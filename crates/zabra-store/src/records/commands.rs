@@ -1,0 +1,128 @@
+//! Transactions as the log holds them.
+
+use bytes::Bytes;
+use prost::Message;
+use zabra_proto::op::Kind;
+use zabra_proto::txn::Kind as TxnKind;
+use zabra_proto::{self as proto, Lifetime};
+use zabra_tree::{Caller, Txn};
+use zabra_types::{Code, Create, Identity, NodeKind, Op};
+
+use super::{RULES_VERSION, RecordError, decode_acl, encode_acl, invalid, require_known};
+
+/// Consecutive transactions of one caller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    /// Who asked.
+    pub caller: Caller,
+    /// What for, in order.
+    pub txns: Vec<Txn>,
+}
+
+/// Appends a command to the payload of a log entry.
+pub fn encode_command(Command { caller, txns }: Command, payload: &mut Vec<u8>) {
+    let identity = |Identity { scheme, id }| proto::Identity { scheme, id };
+    let command = proto::Command {
+        version: RULES_VERSION,
+        session: caller.session,
+        connection: caller.connection,
+        identities: caller.identities.into_iter().map(identity).collect(),
+        is_super: caller.is_super,
+        txns: txns.into_iter().map(encode_txn).collect(),
+    };
+    proto::Commands { commands: vec![command] }.encode(payload).expect("a Vec grows as needed");
+}
+
+/// Reads the payload of a log entry.
+pub fn decode_commands(payload: Bytes) -> Result<Vec<Command>, RecordError> {
+    let decode = |command: proto::Command| {
+        require_known(command.version)?;
+        let caller = Caller {
+            session: command.session,
+            connection: command.connection,
+            identities: command
+                .identities
+                .into_iter()
+                .map(|held| Identity::new(held.scheme, held.id))
+                .collect(),
+            is_super: command.is_super,
+        };
+        Ok(Command { caller, txns: command.txns.into_iter().map(decode_txn).collect::<Result<_, _>>()? })
+    };
+    proto::Commands::decode(payload).map_err(invalid)?.commands.into_iter().map(decode).collect()
+}
+
+fn encode_txn(txn: Txn) -> proto::Txn {
+    let attach =
+        |timeout_ms, password: &[u8]| proto::Attach { timeout_ms, password: password.to_vec().into() };
+    let kind = match txn {
+        Txn::Write(op) => TxnKind::Write(encode_op(op)),
+        Txn::Multi(ops) => TxnKind::Multi(proto::Multi { ops: ops.into_iter().map(encode_op).collect() }),
+        Txn::Sync => TxnKind::Sync(proto::Nothing {}),
+        Txn::OpenSession { timeout_ms, password } => TxnKind::OpenSession(attach(timeout_ms, &password)),
+        Txn::ResumeSession { timeout_ms, password } => TxnKind::ResumeSession(attach(timeout_ms, &password)),
+        Txn::CloseSession => TxnKind::CloseSession(proto::Nothing {}),
+        Txn::Reap { path } => TxnKind::Reap(path),
+    };
+    proto::Txn { kind: Some(kind) }
+}
+
+fn decode_txn(txn: proto::Txn) -> Result<Txn, RecordError> {
+    Ok(match txn.kind.ok_or_else(|| invalid("a transaction is of no known kind"))? {
+        TxnKind::Write(op) => Txn::Write(decode_op(op)?),
+        TxnKind::Multi(multi) => Txn::Multi(multi.ops.into_iter().map(decode_op).collect::<Result<_, _>>()?),
+        TxnKind::Sync(_) => Txn::Sync,
+        TxnKind::OpenSession(proto::Attach { timeout_ms, password }) => {
+            Txn::OpenSession { timeout_ms, password: password[..].try_into().map_err(invalid)? }
+        }
+        TxnKind::ResumeSession(proto::Attach { timeout_ms, password }) => {
+            Txn::ResumeSession { timeout_ms, password: password.to_vec() }
+        }
+        TxnKind::CloseSession(_) => Txn::CloseSession,
+        TxnKind::Reap(path) => Txn::Reap { path },
+    })
+}
+
+fn encode_op(op: Op) -> proto::Op {
+    let base =
+        |kind: Kind, path, version| proto::Op { kind: kind.into(), path, version, ..Default::default() };
+    match op {
+        Op::Create(Create { path, data, acl, kind, sequential, with_stat }) => {
+            let (lifetime, ttl_ms) = match kind {
+                NodeKind::Persistent => (Lifetime::Persistent, 0),
+                NodeKind::Ephemeral => (Lifetime::Ephemeral, 0),
+                NodeKind::Container => (Lifetime::Container, 0),
+                NodeKind::Ttl(ttl_ms) => (Lifetime::Ttl, ttl_ms),
+            };
+            let (acl, lifetime) = (encode_acl(acl), lifetime.into());
+            proto::Op { data, acl, lifetime, ttl_ms, sequential, with_stat, ..base(Kind::Create, path, 0) }
+        }
+        Op::Delete { path, version } => base(Kind::Delete, path, version),
+        Op::SetData { path, data, version } => proto::Op { data, ..base(Kind::SetData, path, version) },
+        Op::SetAcl { path, acl, version } => {
+            proto::Op { acl: encode_acl(acl), ..base(Kind::SetAcl, path, version) }
+        }
+        Op::Check { path, version } => base(Kind::Check, path, version),
+        Op::Refused(code) => proto::Op { code: code.number(), ..base(Kind::Refused, String::new(), 0) },
+    }
+}
+
+fn decode_op(op: proto::Op) -> Result<Op, RecordError> {
+    let proto::Op { kind, path, data, version, acl, lifetime, ttl_ms, sequential, with_stat, code } = op;
+    Ok(match Kind::try_from(kind).map_err(invalid)? {
+        Kind::Create => {
+            let kind = match Lifetime::try_from(lifetime).map_err(invalid)? {
+                Lifetime::Persistent => NodeKind::Persistent,
+                Lifetime::Ephemeral => NodeKind::Ephemeral,
+                Lifetime::Container => NodeKind::Container,
+                Lifetime::Ttl => NodeKind::Ttl(ttl_ms),
+            };
+            Op::Create(Create { path, data, acl: decode_acl(acl), kind, sequential, with_stat })
+        }
+        Kind::Delete => Op::Delete { path, version },
+        Kind::SetData => Op::SetData { path, data, version },
+        Kind::SetAcl => Op::SetAcl { path, acl: decode_acl(acl), version },
+        Kind::Check => Op::Check { path, version },
+        Kind::Refused => Op::Refused(Code::from_number(code)),
+    })
+}

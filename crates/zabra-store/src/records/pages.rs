@@ -1,0 +1,133 @@
+//! The tree as checkpoints and snapshots hold it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use zabra_proto as proto;
+use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder};
+
+use super::{RULES_VERSION, RecordError, decode_acl, encode_acl, invalid, require_known};
+use crate::{Page, PageReader, Pages};
+
+/// Added to the number of a page of sessions to give its key.
+const SESSION_PAGES: u64 = 1 << 32;
+
+/// A frozen tree's head and pages. Each page is encoded, and let go of, when it is asked for.
+pub fn encode_tree(frozen: Frozen) -> (Bytes, Pages<'static>) {
+    let head = proto::TreeHead { version: RULES_VERSION, zxid: frozen.zxid, digest: frozen.digest };
+    let nodes = frozen.nodes.into_iter().map(|(number, page)| (u64::from(number), encode_nodes(&page)));
+    let sessions = frozen.sessions.into_iter();
+    let sessions = sessions.map(|(number, page)| (SESSION_PAGES + u64::from(number), encode_sessions(&page)));
+    let pages = nodes.chain(sessions).map(|(key, page)| Ok(Page { key, bytes: page.encode_to_vec().into() }));
+    (head.encode_to_vec().into(), Box::new(pages))
+}
+
+/// Builds the tree that `head` and `pages` hold, and checks it against the digest it was stored with.
+pub fn decode_tree(head: Bytes, pages: PageReader<'_>) -> Result<Tree, RecordError> {
+    let head = proto::TreeHead::decode(head).map_err(invalid)?;
+    require_known(head.version)?;
+    let mut builder = TreeBuilder::default();
+    for page in pages {
+        let Page { key, bytes } = page?;
+        decode_page(key, proto::Page::decode(bytes).map_err(invalid)?, &mut builder)?;
+    }
+    let tree = builder.finish(head.zxid).map_err(invalid)?;
+    if tree.digest() != head.digest {
+        return Err(invalid("the tree does not have the digest it was stored with"));
+    }
+    Ok(tree)
+}
+
+fn occupied<T>(page: &zabra_tree::Page<T>) -> impl Iterator<Item = (u32, &T)> {
+    (0..).zip(page).filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
+}
+
+fn encode_nodes(page: &zabra_tree::Page<Node>) -> proto::Page {
+    let mut acls: Vec<&Arc<AclList>> = Vec::new();
+    let mut nodes = Vec::with_capacity(PAGE_SLOTS);
+    for (slot, node) in occupied(page) {
+        let acl = acls.iter().position(|known| Arc::ptr_eq(known, &node.acl)).unwrap_or_else(|| {
+            acls.push(&node.acl);
+            acls.len() - 1
+        });
+        let (lifetime, owner) = match node.lifetime() {
+            Lifetime::Persistent => (proto::Lifetime::Persistent, 0),
+            Lifetime::Ephemeral(session) => (proto::Lifetime::Ephemeral, session),
+            Lifetime::Container => (proto::Lifetime::Container, 0),
+            Lifetime::Ttl(ttl_ms) => (proto::Lifetime::Ttl, ttl_ms),
+        };
+        let Meta { czxid, mzxid, pzxid, ctime, mtime, version, aversion, creates } = node.meta;
+        nodes.push(proto::Node {
+            slot,
+            parent: node.parent,
+            name: Bytes::copy_from_slice(node.name().as_bytes()),
+            data: node.shared_data(),
+            acl: acl as u32,
+            lifetime: lifetime.into(),
+            owner,
+            czxid,
+            mzxid: mzxid.wrapping_sub(czxid),
+            pzxid: pzxid.wrapping_sub(czxid),
+            ctime,
+            mtime: mtime.wrapping_sub(ctime),
+            version,
+            aversion,
+            creates,
+        });
+    }
+    let acls = acls.iter().map(|list| proto::AclList { entries: encode_acl(list.entries().iter().cloned()) });
+    proto::Page { acls: acls.collect(), nodes, sessions: Vec::new() }
+}
+
+fn encode_sessions(page: &zabra_tree::Page<Session>) -> proto::Page {
+    let sessions = occupied(page).map(|(slot, session)| proto::Session {
+        slot,
+        id: session.id,
+        timeout_ms: session.timeout_ms,
+        password: Bytes::copy_from_slice(&session.password),
+        connection: session.connection,
+    });
+    proto::Page { sessions: sessions.collect(), ..proto::Page::default() }
+}
+
+fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result<(), RecordError> {
+    let slot_of = |slot: u32| {
+        let first = (key % SESSION_PAGES) * PAGE_SLOTS as u64;
+        let whole = u32::try_from(first + u64::from(slot)).ok().filter(|_| (slot as usize) < PAGE_SLOTS);
+        whole.ok_or_else(|| invalid("a slot lies outside its page"))
+    };
+    let acls: Vec<Arc<AclList>> =
+        page.acls.into_iter().map(|list| builder.acl(decode_acl(list.entries))).collect();
+    for node in page.nodes {
+        let proto::Node { czxid, ctime, version, aversion, creates, .. } = node;
+        let (mzxid, pzxid) = (czxid.wrapping_add(node.mzxid), czxid.wrapping_add(node.pzxid));
+        let meta = Meta {
+            czxid,
+            mzxid,
+            pzxid,
+            ctime,
+            mtime: ctime.wrapping_add(node.mtime),
+            version,
+            aversion,
+            creates,
+        };
+        let lifetime = match proto::Lifetime::try_from(node.lifetime).map_err(invalid)? {
+            proto::Lifetime::Persistent => Lifetime::Persistent,
+            proto::Lifetime::Ephemeral => Lifetime::Ephemeral(node.owner),
+            proto::Lifetime::Container => Lifetime::Container,
+            proto::Lifetime::Ttl => Lifetime::Ttl(node.owner),
+        };
+        let acl = acls.get(node.acl as usize).ok_or_else(|| invalid("a znode's ACL is not in its page"))?;
+        let name = str::from_utf8(&node.name).map_err(invalid)?;
+        builder.node(
+            slot_of(node.slot)?,
+            Node::new(node.parent, name, node.data.as_deref(), acl.clone(), lifetime, meta),
+        );
+    }
+    for proto::Session { slot, id, timeout_ms, password, connection } in page.sessions {
+        let password = password[..].try_into().map_err(invalid)?;
+        builder.session(slot_of(slot)?, Session { id, timeout_ms, password, connection });
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! A whole state machine as one stream of bytes, for a peer that is far behind and for backups.
+//!
+//! After a sealed header come frames: key, length, contents and checksum. The first frame is the head and
+//! the last is empty. Each checksum is seeded with the one before, so a frame that is missing, repeated or
+//! out of place is noticed like a flipped bit.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use bytes::{BufMut, Bytes};
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zabra_proto::Head;
+
+use crate::error::At;
+use crate::files::{self, Magic, SEAL_BYTES};
+use crate::{Page, Pages, StoreError};
+
+const MAGIC: &Magic = b"zabra-sn";
+
+/// The key of the first and last frames.
+const NOT_A_PAGE: u64 = u64::MAX;
+
+/// The stream for a state machine, a piece at a time.
+pub fn encode<'a>(
+    head: &Head,
+    pages: Pages<'a>,
+) -> impl Iterator<Item = Result<Bytes, StoreError>> + Send + use<'a> {
+    let framing = |bytes: Vec<u8>| std::iter::once(Ok(Page { key: NOT_A_PAGE, bytes: bytes.into() }));
+    let mut checksum = 0;
+    let frames = framing(head.encode_to_vec()).chain(pages).chain(framing(Vec::new())).map(move |page| {
+        let Page { key, bytes } = page?;
+        checksum = xxh3_64_with_seed(&bytes, checksum ^ key);
+        let mut frame = Vec::with_capacity(bytes.len() + 24);
+        frame.put_u64_le(key);
+        frame.put_u64_le(bytes.len() as u64);
+        frame.put_slice(&bytes);
+        frame.put_u64_le(checksum);
+        Ok(frame.into())
+    });
+    std::iter::once(Ok(files::seal(MAGIC, &[]).into())).chain(frames)
+}
+
+/// Opens a stream that was saved to a file. The pages end in an error unless all of it is intact.
+pub fn open(path: &Path) -> Result<(Head, Pages<'static>), StoreError> {
+    let input = BufReader::new(File::open(path).at(path)?);
+    let mut frames = Frames { input, path: path.to_owned(), checksum: 0 };
+    files::unseal(MAGIC, &frames.array::<SEAL_BYTES>()?, path)?;
+    let head = Head::decode(frames.read()?.bytes).map_err(|error| StoreError::damaged(path, error))?;
+    let mut is_over = false;
+    let pages = std::iter::from_fn(move || {
+        let page = (!is_over).then(|| frames.read())?;
+        is_over = page.as_ref().map_or(true, |page| page.key == NOT_A_PAGE);
+        (page.is_err() || !is_over).then_some(page)
+    });
+    Ok((head, Box::new(pages)))
+}
+
+/// Reads a saved stream to its end, and returns its head if all of it is intact.
+pub fn verify(path: &Path) -> Result<Head, StoreError> {
+    let (head, mut pages) = open(path)?;
+    pages.try_for_each(|page| page.map(drop))?;
+    Ok(head)
+}
+
+struct Frames {
+    input: BufReader<File>,
+    path: PathBuf,
+    checksum: u64,
+}
+
+impl Frames {
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], StoreError> {
+        let mut bytes = [0; N];
+        match self.input.read_exact(&mut bytes) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(StoreError::damaged(&self.path, "it ends early"))
+            }
+            other => other.map(|()| bytes).at(&self.path),
+        }
+    }
+
+    fn read(&mut self) -> Result<Page, StoreError> {
+        let (key, length) = (u64::from_le_bytes(self.array()?), u64::from_le_bytes(self.array()?));
+        let mut bytes = Vec::new();
+        (&mut self.input).take(length).read_to_end(&mut bytes).at(&self.path)?;
+        self.checksum = xxh3_64_with_seed(&bytes, self.checksum ^ key);
+        if u64::from_le_bytes(self.array()?) != self.checksum {
+            return Err(StoreError::damaged(&self.path, "a checksum does not match"));
+        }
+        Ok(Page { key, bytes: bytes.into() })
+    }
+}

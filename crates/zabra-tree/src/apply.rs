@@ -1,0 +1,172 @@
+//! Transactions: the only way a tree changes.
+
+use std::sync::Arc;
+
+use zabra_types::{Code, EventKind, MultiFailure, Op, OpResult, SessionId};
+
+use crate::write::Edit;
+use crate::{AclList, CONFIG_PATH, Caller, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
+
+/// One step of the replicated log, carried out for a [`Caller`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are Session's")]
+pub enum Txn {
+    /// One change.
+    Write(Op),
+    /// Changes that apply together or not at all.
+    Multi(Vec<Op>),
+    /// Changes nothing. Whoever sees it applied has seen everything committed before it was sent.
+    Sync,
+    /// Starts a session on the caller's connection.
+    OpenSession { timeout_ms: u32, password: [u8; PASSWORD_BYTES] },
+    /// Moves the caller's session to the caller's connection.
+    ResumeSession { timeout_ms: u32, password: Vec<u8> },
+    /// Ends the caller's session. An expiry is the leader doing so in the name of the connection that fell
+    /// silent, so it fails if the client has come back through another in the meantime.
+    CloseSession,
+    /// Deletes a container or TTL znode, if its time is still up.
+    Reap { path: String },
+}
+
+/// What a transaction came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The result of a write.
+    Written(OpResult),
+    /// The results of a multi.
+    Multi(Result<Vec<OpResult>, MultiFailure>),
+    /// This session now belongs to the caller's connection.
+    Attached(Session),
+    /// The caller's session is over.
+    Closed,
+    /// There is nothing to tell.
+    Done,
+}
+
+/// Something that watchers are told about.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// What happened. Never [`EventKind::ChildrenChanged`], which follows from `parent_acl`.
+    pub kind: EventKind,
+    /// The znode it happened to.
+    pub path: String,
+    /// That znode's ACL.
+    pub acl: Arc<AclList>,
+    /// The parent's ACL, if its list of children changed.
+    pub parent_acl: Option<Arc<AclList>>,
+}
+
+impl Tree {
+    /// Applies `txn` at the leader's time `time_ms`, and appends what it changed to `changes`.
+    pub fn apply(
+        &mut self,
+        caller: &Caller,
+        time_ms: i64,
+        txn: Txn,
+        changes: &mut Vec<Change>,
+    ) -> Result<Outcome, Code> {
+        // As in ZooKeeper, a write takes a zxid even if it fails.
+        if !matches!(txn, Txn::Sync | Txn::ResumeSession { .. }) {
+            self.zxid += 1;
+        }
+        if matches!(txn, Txn::Write(_) | Txn::Multi(_) | Txn::CloseSession) {
+            let session = self.session(caller.session).ok_or(Code::SessionExpired)?;
+            if session.connection != caller.connection {
+                return Err(Code::SessionMoved);
+            }
+        }
+        let mut edit = Edit::new(self, caller, time_ms, changes);
+        match txn {
+            Txn::Write(op) => edit.single(op).map(Outcome::Written),
+            Txn::Multi(ops) => Ok(Outcome::Multi(edit.atomically(ops))),
+            Txn::Sync => Ok(Outcome::Done),
+            Txn::OpenSession { timeout_ms, password } => {
+                let session = Session {
+                    id: self.unused_session_id(),
+                    timeout_ms,
+                    password,
+                    connection: caller.connection,
+                };
+                self.sessions.insert_at(self.sessions.records.vacant_slot(), session.clone());
+                Ok(Outcome::Attached(session))
+            }
+            Txn::ResumeSession { timeout_ms, password } => {
+                let known = self.session(caller.session).filter(|session| session.has_password(&password));
+                let known = known.ok_or(Code::SessionExpired)?.clone();
+                let session = Session { timeout_ms, connection: caller.connection, ..known };
+                self.sessions.update(session.id, |stored| *stored = session.clone());
+                Ok(Outcome::Attached(session))
+            }
+            Txn::CloseSession => {
+                let ephemerals: Vec<NodeId> = edit.tree.sessions.ephemerals(caller.session).collect();
+                for id in ephemerals {
+                    edit.remove(id, edit.tree.path_of(id));
+                }
+                self.sessions.remove(caller.session);
+                Ok(Outcome::Closed)
+            }
+            Txn::Reap { path } => {
+                if let Some(id) = edit.tree.find(&path).filter(|&id| edit.tree.is_due(id, time_ms)) {
+                    edit.remove(id, path);
+                }
+                Ok(Outcome::Done)
+            }
+        }
+    }
+
+    /// The zxid that opens a session is unique for all time, so it serves as the id.
+    fn unused_session_id(&self) -> SessionId {
+        (self.zxid..).find(|&id| self.session(id).is_none()).unwrap_or(self.zxid)
+    }
+
+    /// Starts the zxids of a new leader: the high 32 bits count epochs.
+    pub fn begin_epoch(&mut self) {
+        self.zxid = ((self.zxid >> 32) + 1) << 32;
+    }
+
+    /// Publishes the ensemble's `server.N=...` lines in [`CONFIG_PATH`], if they differ from those there.
+    pub fn set_config(&mut self, server_lines: &str, changes: &mut Vec<Change>) {
+        let Some(id) = self.find(CONFIG_PATH) else { return };
+        let published = self.nodes[id].data().unwrap_or_default();
+        let lines_end = published.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        if &published[..lines_end] == server_lines.as_bytes() {
+            return;
+        }
+        // The members that an ensemble is formed with are version 0.
+        if self.zxid != 0 {
+            self.zxid += 1;
+        }
+        let version = self.zxid;
+        let text = if server_lines.is_empty() {
+            String::new()
+        } else {
+            format!("{server_lines}version={version:x}")
+        };
+        self.update(id, |node| {
+            node.set_data(Some(text.as_bytes()));
+            (node.meta.version, node.meta.mzxid) = (-1, version);
+        });
+        let acl = self.nodes[id].acl.clone();
+        changes.push(Change {
+            kind: EventKind::DataChanged,
+            path: CONFIG_PATH.to_owned(),
+            acl,
+            parent_acl: None,
+        });
+    }
+
+    /// The container and TTL znodes whose time is up at `now_ms`.
+    pub fn due_for_reaping(&self, now_ms: i64) -> impl Iterator<Item = String> {
+        self.reapable.iter().filter(move |&&id| self.is_due(id, now_ms)).map(|&id| self.path_of(id))
+    }
+
+    fn is_due(&self, id: NodeId, now_ms: i64) -> bool {
+        let node = &self.nodes[id];
+        let time_is_up = match node.lifetime() {
+            Lifetime::Container => node.meta.creates != 0,
+            Lifetime::Ttl(ttl_ms) => now_ms.saturating_sub(node.meta.mtime) > ttl_ms,
+            Lifetime::Persistent | Lifetime::Ephemeral(_) => false,
+        };
+        time_is_up && self.child_count(id) == 0
+    }
+}

@@ -1,0 +1,60 @@
+//! One znode's children in name order, at about four bytes each.
+
+use crate::arena::Arena;
+use crate::{Node, NodeId};
+
+/// An insert moves at most this many ids, however many children there are.
+const MAX_RUN: usize = 512;
+
+#[derive(Default)]
+pub(crate) struct Children {
+    /// Sorted runs, themselves in order. None is empty.
+    runs: Vec<Vec<NodeId>>,
+    len: usize,
+}
+
+impl Children {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = NodeId> {
+        self.runs.iter().flatten().copied()
+    }
+
+    /// The run and offset of the first child whose name is not below `name`.
+    fn position(&self, nodes: &Arena<Node>, name: &[u8]) -> (usize, usize) {
+        let is_below = |&id: &NodeId| nodes[id].name_bytes() < name;
+        let Some((last, earlier)) = self.runs.split_last() else { return (0, 0) };
+        // Sequential names always land at the end.
+        if last.last().is_some_and(is_below) {
+            return (earlier.len(), last.len());
+        }
+        let run = earlier.partition_point(|run| run.last().is_some_and(is_below));
+        (run, self.runs[run].partition_point(is_below))
+    }
+
+    pub(crate) fn insert(&mut self, nodes: &Arena<Node>, id: NodeId) {
+        let (run, offset) = self.position(nodes, nodes[id].name_bytes());
+        match self.runs.get_mut(run) {
+            None => self.runs = vec![vec![id]],
+            Some(ids) if ids.len() < MAX_RUN => ids.insert(offset, id),
+            Some(_) if offset == MAX_RUN => self.runs.push(vec![id]),
+            Some(ids) => {
+                let upper = ids.split_off(MAX_RUN / 2);
+                self.runs.insert(run + 1, upper);
+                return self.insert(nodes, id);
+            }
+        }
+        self.len += 1;
+    }
+
+    pub(crate) fn remove(&mut self, nodes: &Arena<Node>, id: NodeId) {
+        let (run, offset) = self.position(nodes, nodes[id].name_bytes());
+        self.runs[run].remove(offset);
+        if self.runs[run].is_empty() {
+            self.runs.remove(run);
+        }
+        self.len -= 1;
+    }
+}

@@ -1,0 +1,26 @@
+//! zabra's state machine: znodes, sessions, ACLs and watch tables.
+//!
+//! Nothing here does I/O or reads a clock. Two [`Tree`]s given the same transactions are equal down to the
+//! slot that each znode occupies, which [`Tree::digest`] lets their owners confirm.
+
+mod acl;
+mod apply;
+mod arena;
+mod children;
+mod image;
+mod index;
+mod node;
+mod read;
+mod session;
+mod tree;
+mod watches;
+mod write;
+
+pub use acl::{AclList, Caller, parse_ip_range};
+pub use apply::{Change, Outcome, Txn};
+pub use arena::{PAGE_SLOTS, Page};
+pub use image::{Extent, Frozen, Inconsistent, TreeBuilder};
+pub use node::{Lifetime, Meta, Node, NodeId};
+pub use session::{ConnectionId, PASSWORD_BYTES, Session};
+pub use tree::{CONFIG_PATH, Totals, Tree};
+pub use watches::{MAX_WATCH_BYTES, Watches};

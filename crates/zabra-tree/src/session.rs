@@ -1,0 +1,90 @@
+//! Sessions as replicated state. When one expires is for the leader to decide, not for the tree.
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zabra_types::SessionId;
+
+use crate::NodeId;
+use crate::arena::{Arena, Fingerprint};
+
+/// Names one client connection among all that the ensemble has had.
+pub type ConnectionId = u64;
+
+/// The length of a session's password.
+pub const PASSWORD_BYTES: usize = 16;
+
+/// A client's session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Session {
+    /// Its id.
+    pub id: SessionId,
+    /// How long it outlives silence.
+    pub timeout_ms: u32,
+    /// What a client must show to resume it.
+    pub password: [u8; PASSWORD_BYTES],
+    /// The only connection whose writes count, so that a delayed write cannot land after newer ones.
+    pub connection: ConnectionId,
+}
+
+impl Session {
+    /// Compares every byte, so that the time taken says nothing about a near miss.
+    pub fn has_password(&self, password: &[u8]) -> bool {
+        let difference = self.password.iter().zip(password).fold(0, |bits, (a, b)| bits | (a ^ b));
+        password.len() == PASSWORD_BYTES && difference == 0
+    }
+}
+
+impl Fingerprint for Session {
+    fn fingerprint(&self, slot: u32) -> u64 {
+        let words = [self.id as u64, self.timeout_ms.into(), self.connection].map(u64::to_le_bytes);
+        xxh3_64_with_seed(words.as_flattened(), xxh3_64_with_seed(&self.password, slot.into()))
+    }
+}
+
+pub(crate) struct Sessions {
+    pub(crate) records: Arena<Session>,
+    live: HashMap<SessionId, Live>,
+}
+
+struct Live {
+    slot: u32,
+    /// Ordered, so that every replica deletes them in the same order.
+    ephemerals: BTreeSet<NodeId>,
+}
+
+impl Sessions {
+    pub(crate) fn new() -> Self {
+        Self { records: Arena::new(), live: HashMap::new() }
+    }
+
+    pub(crate) fn get(&self, id: SessionId) -> Option<&Session> {
+        Some(&self.records[self.live.get(&id)?.slot])
+    }
+
+    pub(crate) fn insert_at(&mut self, slot: u32, session: Session) {
+        self.live.insert(session.id, Live { slot, ephemerals: BTreeSet::new() });
+        self.records.replace(slot, Some(session));
+    }
+
+    pub(crate) fn update(&mut self, id: SessionId, change: impl FnOnce(&mut Session)) {
+        if let Some(live) = self.live.get(&id) {
+            self.records.update(live.slot, change);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: SessionId) {
+        if let Some(live) = self.live.remove(&id) {
+            self.records.replace(live.slot, None);
+        }
+    }
+
+    pub(crate) fn ephemerals(&self, id: SessionId) -> impl Iterator<Item = NodeId> {
+        self.live.get(&id).into_iter().flat_map(|live| live.ephemerals.iter().copied())
+    }
+
+    pub(crate) fn ephemerals_mut(&mut self, id: SessionId) -> Option<&mut BTreeSet<NodeId>> {
+        Some(&mut self.live.get_mut(&id)?.ephemerals)
+    }
+}

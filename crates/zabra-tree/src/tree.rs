@@ -1,0 +1,223 @@
+//! The tree's structure: the znodes, and the indexes derived from them.
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+use zabra_types::{Acl, Permissions, SessionId, Stat, Zxid};
+
+use crate::acl::AclInterner;
+use crate::arena::Arena;
+use crate::children::Children;
+use crate::index::NameIndex;
+use crate::session::Sessions;
+use crate::{Lifetime, Meta, Node, NodeId, Session};
+
+pub(crate) const ROOT: NodeId = 0;
+
+/// The znode that lists the ensemble's members.
+pub const CONFIG_PATH: &str = "/zookeeper/config";
+
+/// The znodes that every tree has and nobody can delete.
+pub(crate) const BUILT_IN_PATHS: [&str; 4] = ["/", "/zookeeper", "/zookeeper/quota", CONFIG_PATH];
+
+/// All replicated state.
+pub struct Tree {
+    pub(crate) zxid: Zxid,
+    pub(crate) nodes: Arena<Node>,
+    pub(crate) sessions: Sessions,
+    pub(crate) acls: AclInterner,
+    pub(crate) index: NameIndex,
+    /// Has an entry only for znodes with children.
+    children: HashMap<NodeId, Children>,
+    /// The container and TTL znodes.
+    pub(crate) reapable: BTreeSet<NodeId>,
+    ephemeral_count: usize,
+    pub(crate) data_bytes: u64,
+}
+
+/// How much a tree holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Totals {
+    /// Znodes, the built-in ones included.
+    pub znodes: usize,
+    /// Ephemeral znodes.
+    pub ephemerals: usize,
+    /// Live sessions.
+    pub sessions: usize,
+    /// Bytes of names and data.
+    pub data_bytes: u64,
+}
+
+impl Default for Tree {
+    /// A tree that holds only the built-in znodes.
+    fn default() -> Self {
+        let mut tree = Self::rootless();
+        let open = tree.acls.intern(vec![Acl::anyone(Permissions::ALL)]);
+        let read_only = tree.acls.intern(vec![Acl::anyone(Permissions::READ)]);
+        let built_in = |parent, name, acl, aversion| {
+            Node::new(
+                parent,
+                name,
+                Some(&[]),
+                acl,
+                Lifetime::Persistent,
+                Meta { aversion, ..Meta::default() },
+            )
+        };
+        tree.nodes.replace(ROOT, Some(built_in(ROOT, "", open.clone(), 0)));
+        tree.insert_at(1, built_in(ROOT, "zookeeper", open.clone(), 0));
+        tree.insert_at(2, built_in(1, "quota", open, 0));
+        tree.insert_at(3, built_in(1, "config", read_only, -1));
+        tree
+    }
+}
+
+impl Tree {
+    pub(crate) fn rootless() -> Self {
+        Self {
+            zxid: 0,
+            nodes: Arena::new(),
+            sessions: Sessions::new(),
+            acls: AclInterner::default(),
+            index: NameIndex::with_capacity(0),
+            children: HashMap::new(),
+            reapable: BTreeSet::new(),
+            ephemeral_count: 0,
+            data_bytes: 0,
+        }
+    }
+
+    /// The last transaction applied.
+    pub fn zxid(&self) -> Zxid {
+        self.zxid
+    }
+
+    /// A hash of every znode and session. Replicas at the same point of the log have the same one.
+    pub fn digest(&self) -> u64 {
+        self.nodes.digest().wrapping_add(self.sessions.records.digest())
+    }
+
+    /// How much it holds.
+    pub fn totals(&self) -> Totals {
+        Totals {
+            znodes: self.nodes.len(),
+            ephemerals: self.ephemeral_count,
+            sessions: self.sessions.records.len(),
+            data_bytes: self.data_bytes,
+        }
+    }
+
+    /// The session `id`, if it lives.
+    pub fn session(&self, id: SessionId) -> Option<&Session> {
+        self.sessions.get(id)
+    }
+
+    /// Every live session.
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.sessions.records.iter().map(|(_, session)| session)
+    }
+
+    /// The paths of a session's ephemerals.
+    pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
+        self.sessions.ephemerals(session).map(|id| self.path_of(id))
+    }
+
+    /// The znode at `path`, whatever its ACL.
+    pub fn node(&self, path: &str) -> Option<&Node> {
+        Some(&self.nodes[self.find(path)?])
+    }
+
+    /// A malformed path finds nothing, except that ZooKeeper also knows the root as the empty string.
+    pub(crate) fn find(&self, path: &str) -> Option<NodeId> {
+        match path.as_bytes() {
+            b"" | b"/" => Some(ROOT),
+            [b'/', names @ ..] => {
+                names.split(|&byte| byte == b'/').try_fold(ROOT, |parent, name| self.child(parent, name))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
+        self.index.find(&self.nodes, parent, name)
+    }
+
+    pub(crate) fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        self.children.get(&id).into_iter().flat_map(Children::iter)
+    }
+
+    pub(crate) fn child_count(&self, id: NodeId) -> usize {
+        self.children.get(&id).map_or(0, Children::len)
+    }
+
+    /// A znode and all below it, parents first. It keeps its own stack, so depth is no danger.
+    pub(crate) fn subtree(&self, root: NodeId) -> impl Iterator<Item = NodeId> {
+        let mut unvisited = vec![root];
+        std::iter::from_fn(move || {
+            let id = unvisited.pop()?;
+            unvisited.extend(self.children(id));
+            Some(id)
+        })
+    }
+
+    pub(crate) fn stat(&self, id: NodeId) -> Stat {
+        self.nodes[id].stat(self.child_count(id))
+    }
+
+    pub(crate) fn path_of(&self, id: NodeId) -> String {
+        let lineage = std::iter::successors(Some(id), |&id| (id != ROOT).then(|| self.nodes[id].parent));
+        let mut names: Vec<&str> = lineage.map(|id| self.nodes[id].name()).collect();
+        names.reverse();
+        if id == ROOT { "/".to_owned() } else { names.join("/") }
+    }
+
+    pub(crate) fn insert_at(&mut self, id: NodeId, node: Node) {
+        self.nodes.replace(id, Some(node));
+        self.link(id);
+    }
+
+    /// Enters a znode that is already in its slot into every index.
+    pub(crate) fn link(&mut self, id: NodeId) {
+        let node = &self.nodes[id];
+        self.data_bytes += node.size();
+        self.index.insert(&self.nodes, id);
+        self.children.entry(node.parent).or_default().insert(&self.nodes, id);
+        match node.lifetime() {
+            Lifetime::Persistent => {}
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.insert(id),
+            Lifetime::Ephemeral(session) => {
+                self.ephemeral_count += 1;
+                self.sessions.ephemerals_mut(session).map(|owned| owned.insert(id));
+            }
+        }
+    }
+
+    /// The reverse of [`Self::insert_at`].
+    pub(crate) fn remove(&mut self, id: NodeId) {
+        let node = &self.nodes[id];
+        self.data_bytes -= node.size();
+        self.index.remove(&self.nodes, id);
+        match self.children.get_mut(&node.parent) {
+            Some(siblings) if siblings.len() > 1 => siblings.remove(&self.nodes, id),
+            _ => _ = self.children.remove(&node.parent),
+        }
+        match node.lifetime() {
+            Lifetime::Persistent => {}
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.remove(&id),
+            Lifetime::Ephemeral(session) => {
+                self.ephemeral_count -= 1;
+                self.sessions.ephemerals_mut(session).map(|owned| owned.remove(&id));
+            }
+        }
+        self.nodes.replace(id, None);
+    }
+
+    /// Changes a znode in any way that leaves its name, parent and lifetime alone.
+    pub(crate) fn update(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
+        self.nodes.update(id, |node| {
+            self.data_bytes -= node.size();
+            change(node);
+            self.data_bytes += node.size();
+        });
+    }
+}

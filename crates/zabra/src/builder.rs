@@ -1,0 +1,180 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use zabra_consensus::{Config, Secret, SecretTooShort};
+
+use crate::runner::Plan;
+use crate::{Member, Node, NodeError, Settings};
+
+/// Describes a [`Node`] and starts it. Made by [`Node::builder`].
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it is started"]
+pub struct Builder {
+    id: u64,
+    data_dir: PathBuf,
+    log_dir: Option<PathBuf>,
+    members: Vec<Member>,
+    secret: Option<Result<Secret, SecretTooShort>>,
+    peer_listener: Option<String>,
+    client_listener: Option<String>,
+    settings: Settings,
+    checkpoint_bytes: Option<u64>,
+    election_timeout: Duration,
+    threads: Option<NonZero<usize>>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("id", &self.id)
+            .field("data_dir", &self.data_dir)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Builder {
+    pub(crate) fn new(id: u64, data_dir: PathBuf) -> Self {
+        Self {
+            id,
+            data_dir,
+            log_dir: None,
+            members: Vec::new(),
+            secret: None,
+            peer_listener: None,
+            client_listener: None,
+            settings: Settings::default(),
+            checkpoint_bytes: None,
+            election_timeout: Duration::from_millis(600),
+            threads: None,
+        }
+    }
+
+    /// Lists the whole ensemble, this node included. Without it, the node stands alone and opens no peer port.
+    ///
+    /// A new ensemble forms once all of these are up. From then on the list only says where members are.
+    pub fn members(mut self, members: impl IntoIterator<Item = impl Into<Member>>) -> Self {
+        self.members = members.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets what members must prove to each other: at least 32 bytes, not counting white space around
+    /// them. An ensemble needs one; [`generate_secret`](crate::generate_secret) makes one.
+    pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
+        self.secret = Some(Secret::new(secret.as_ref()));
+        self
+    }
+
+    /// Serves stock ZooKeeper clients at a `host:port`. With port 0, [`Node::client_address`] tells which.
+    pub fn client_listener(mut self, address: impl Into<String>) -> Self {
+        self.client_listener = Some(address.into());
+        self
+    }
+
+    /// Listens for peers at a `host:port` other than this node's address in [`members`](Self::members).
+    pub fn peer_listener(mut self, address: impl Into<String>) -> Self {
+        self.peer_listener = Some(address.into());
+        self
+    }
+
+    /// Keeps the log in another directory than the rest, such as one on its own disk.
+    pub fn log_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.log_dir = Some(directory.into());
+        self
+    }
+
+    /// Sets how clients are treated: timeouts, limits and permissions.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// Writes a checkpoint after every so many bytes of log. By default it is 32 MiB, or half of what the
+    /// checkpoint would write if that is more.
+    pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
+        self.checkpoint_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets how long a leader may be silent before it is replaced: from 60 ms to 10 s, by default 600 ms.
+    pub fn election_timeout(mut self, timeout: Duration) -> Self {
+        self.election_timeout = timeout;
+        self
+    }
+
+    /// Sets how many threads serve clients and peers. By default half the cores, and at most 8.
+    pub fn threads(mut self, threads: NonZero<usize>) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Opens the data directory and the ports, and starts the node on threads of its own.
+    ///
+    /// This does not wait for the other members; [`Node::ready`] does. If it fails or is cancelled,
+    /// nothing is left open or running.
+    pub async fn start(self) -> Result<Node, NodeError> {
+        Node::start(self.into_plan()?).await
+    }
+
+    fn into_plan(self) -> Result<Plan, NodeError> {
+        self.settings.check().map_err(NodeError::configuration)?;
+        if !(Duration::from_millis(60)..=Duration::from_secs(10)).contains(&self.election_timeout) {
+            return Err(NodeError::configuration("the election timeout must be from 60 ms to 10 s"));
+        }
+        let secret = self.secret.clone().transpose().map_err(NodeError::configuration)?;
+        let own_address = self.own_address()?;
+        if self.members.len() > 1 && secret.is_none() {
+            return Err(NodeError::configuration("an ensemble needs a secret that all its members share"));
+        }
+        let half_the_cores =
+            std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
+        Ok(Plan {
+            peer_listener: own_address
+                .filter(|_| secret.is_some())
+                .map(|own| self.peer_listener.unwrap_or(own)),
+            client_listener: self.client_listener,
+            settings: self.settings,
+            threads: self.threads.map_or(half_the_cores, NonZero::get),
+            config: Config {
+                id: self.id,
+                members: self.members.iter().map(Member::to_consensus).collect(),
+                secret,
+                log_dir: self.log_dir.unwrap_or_else(|| self.data_dir.clone()),
+                data_dir: self.data_dir,
+                checkpoint_bytes: self.checkpoint_bytes,
+                election_timeout: self.election_timeout,
+            },
+        })
+    }
+
+    /// Checks the list of members, and finds this node in it.
+    fn own_address(&self) -> Result<Option<String>, NodeError> {
+        if self.members.is_empty() {
+            return Ok(None);
+        }
+        let mut ids = BTreeSet::new();
+        for member in &self.members {
+            let (id, address) = (member.id(), member.address());
+            if !ids.insert(id) {
+                return Err(NodeError::configuration(format!("member {id} is listed twice")));
+            }
+            if member.port().is_none() {
+                return Err(NodeError::configuration(format!(
+                    "member {id}'s address {address:?} is not a host:port"
+                )));
+            }
+        }
+        if self.members.iter().all(Member::is_observer) {
+            return Err(NodeError::configuration("an ensemble needs at least one member that votes"));
+        }
+        match self.members.iter().find(|member| member.id() == self.id) {
+            Some(own) => Ok(Some(own.address().to_owned())),
+            None => Err(NodeError::configuration(format!(
+                "this node's id, {}, is not among the members",
+                self.id
+            ))),
+        }
+    }
+}

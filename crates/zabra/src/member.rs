@@ -1,0 +1,78 @@
+/// One member of an ensemble. `(1, "host:2888")` converts into a voting one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    id: u64,
+    address: String,
+    is_observer: bool,
+    second_port: Option<u16>,
+    client_address: Option<String>,
+}
+
+impl Member {
+    /// A voting member whose peer port is at `address`, a `host:port`.
+    pub fn new(id: u64, address: impl Into<String>) -> Self {
+        Self { id, address: address.into(), is_observer: false, second_port: None, client_address: None }
+    }
+
+    /// Makes it serve reads and watches without voting.
+    #[must_use]
+    pub fn observer(mut self) -> Self {
+        self.is_observer = true;
+        self
+    }
+
+    /// Sets the election port shown for it in `/zookeeper/config`. Nothing listens there, but Curator
+    /// cannot read a line without one.
+    #[must_use]
+    pub fn second_port(mut self, port: u16) -> Self {
+        self.second_port = Some(port);
+        self
+    }
+
+    /// Publishes in `/zookeeper/config` where clients reach it. Curator then connects there instead of
+    /// where it was told to, so every client must be able to.
+    #[must_use]
+    pub fn client_address(mut self, address: impl Into<String>) -> Self {
+        self.client_address = Some(address.into());
+        self
+    }
+
+    /// Its id.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The `host:port` of its peer port.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Whether it never votes.
+    pub fn is_observer(&self) -> bool {
+        self.is_observer
+    }
+
+    /// Its peer port, if the address has one.
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.address.rsplit_once(':').filter(|(host, _)| !host.is_empty())?.1.parse().ok()
+    }
+
+    pub(crate) fn to_consensus(&self) -> zabra_consensus::Member {
+        let second_port = self.second_port.unwrap_or_else(|| self.port().unwrap_or(0) ^ 1);
+        let client_part =
+            self.client_address.as_ref().map(|address| format!(";{address}")).unwrap_or_default();
+        let details = format!(":{second_port}{client_part}");
+        zabra_consensus::Member {
+            id: self.id,
+            address: self.address.clone(),
+            details,
+            is_observer: self.is_observer,
+        }
+    }
+}
+
+impl<A: Into<String>> From<(u64, A)> for Member {
+    fn from((id, address): (u64, A)) -> Self {
+        Self::new(id, address)
+    }
+}

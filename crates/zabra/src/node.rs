@@ -1,0 +1,144 @@
+use std::fmt;
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::{oneshot, watch};
+use zabra_consensus::{Role, Secret};
+
+use crate::runner::{self, Plan, Started, Stop};
+use crate::{Builder, NodeError, NodeErrorKind};
+
+/// One member of an ensemble, running inside this process.
+///
+/// It has threads of its own, so a host that blocks its runtime costs it neither leadership nor sessions.
+/// Dropping it starts a shutdown; [`Node::shutdown`] also waits for the end of it.
+pub struct Node {
+    id: u64,
+    started: Started,
+    stop: oneshot::Sender<Stop>,
+    ending: Ending,
+}
+
+/// How the node's thread ended, once it has.
+#[derive(Clone)]
+struct Ending(watch::Receiver<Option<Result<(), NodeError>>>);
+
+impl Ending {
+    async fn outcome(mut self) -> Result<(), NodeError> {
+        self.0.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()).unwrap_or(Ok(()))
+    }
+
+    async fn cause(self) -> NodeError {
+        self.outcome().await.err().unwrap_or_else(NodeError::stopped)
+    }
+}
+
+/// The text of a new secret for an ensemble.
+pub fn generate_secret() -> Result<String, NodeError> {
+    Secret::generate().map_err(NodeError::from_failure)
+}
+
+impl Node {
+    /// Describes the member `id`, whose files go under `data_dir`.
+    pub fn builder(id: u64, data_dir: impl Into<PathBuf>) -> Builder {
+        Builder::new(id, data_dir.into())
+    }
+
+    pub(crate) async fn start(plan: Plan) -> Result<Self, NodeError> {
+        let id = plan.config.id;
+        let ((started_sender, started), (stop, stop_receiver)) = (oneshot::channel(), oneshot::channel());
+        let (ended, ending) = watch::channel(None);
+        let run = move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| runner::run(plan, started_sender, stop_receiver)));
+            let panicked = |_| Err(NodeError::new(NodeErrorKind::Internal, "the node panicked"));
+            ended.send_replace(Some(outcome.unwrap_or_else(panicked)));
+        };
+        let thread = std::thread::Builder::new().name(format!("zabra-{id}")).spawn(run);
+        thread.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+        match started.await {
+            Ok(started) => Ok(Self { id, started, stop, ending: Ending(ending) }),
+            Err(_) => Err(Ending(ending).cause().await),
+        }
+    }
+
+    /// This member's id.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Where stock clients connect, if there is a [listener](Builder::client_listener).
+    pub fn client_address(&self) -> Option<SocketAddr> {
+        self.started.client_address
+    }
+
+    /// Whether it is in touch with a quorum and up to date.
+    pub fn is_ready(&self) -> bool {
+        *self.started.server.serving().borrow()
+    }
+
+    /// Whether it believes that it orders the ensemble's writes. For a leader among your own processes,
+    /// hold an election instead.
+    pub fn is_leader(&self) -> bool {
+        self.is_ready() && self.started.server.consensus().view().borrow().role == Role::Leader
+    }
+
+    /// Waits until it is in touch with a quorum and up to date.
+    ///
+    /// After `patience`, the error is [`NodeErrorKind::NotReady`] and says what is missing, such as
+    /// "members 2 and 3 unreachable". The node keeps trying. Cancelling has no effect on it.
+    pub async fn ready(&self, patience: Duration) -> Result<(), NodeError> {
+        let server = self.started.server.clone();
+        self.run(async move {
+            let mut serving = server.serving();
+            if tokio::time::timeout(patience, serving.wait_for(|&serving| serving)).await.is_ok() {
+                return Ok(());
+            }
+            Err(NodeError::new(NodeErrorKind::NotReady, server.consensus().diagnose().await))
+        })
+        .await?
+    }
+
+    /// Waits until the node has stopped by itself, as it does when its disk fills, and says why. By then it
+    /// has released everything. Cancelling has no effect on the node.
+    pub async fn failed(&self) -> NodeError {
+        self.ending.clone().cause().await
+    }
+
+    /// Hands over leadership, stops, and waits until no thread, port or file lock remains. The error is that
+    /// of a node that had already [failed](Self::failed). If cancelled, the shutdown still completes.
+    pub async fn shutdown(self) -> Result<(), NodeError> {
+        self.stop(Stop::Gracefully).await
+    }
+
+    pub(crate) async fn stop(self, how: Stop) -> Result<(), NodeError> {
+        let Self { stop, ending, started, .. } = self;
+        drop(started);
+        _ = stop.send(how);
+        ending.outcome().await
+    }
+
+    /// Runs `work` on the node's threads, whatever runtime the host has. It is abandoned with the future.
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, NodeError> {
+        let mut task = tokio::task::JoinSet::new();
+        task.spawn_on(work, &self.started.runtime);
+        match task.join_next().await {
+            Some(Ok(output)) => Ok(output),
+            Some(Err(error)) if error.is_panic() => Err(NodeError::new(NodeErrorKind::Internal, error)),
+            _ => Err(self.failed().await),
+        }
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node")
+            .field("id", &self.id)
+            .field("is_ready", &self.is_ready())
+            .finish_non_exhaustive()
+    }
+}

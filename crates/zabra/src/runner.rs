@@ -1,0 +1,100 @@
+//! A node's own thread: it opens everything, runs until told to stop, and closes everything.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{self, Handle};
+use tokio::sync::oneshot;
+use zabra_consensus::{Config, Consensus, Outbox, Storage};
+use zabra_server::{Replica, Server, Settings};
+
+use crate::{NodeError, NodeErrorKind};
+
+/// How many connections may wait to be accepted. After an outage, every client comes back at once.
+const LISTEN_BACKLOG: u32 = 4096;
+
+/// A checked description of a node.
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) settings: Settings,
+    pub(crate) peer_listener: Option<String>,
+    pub(crate) client_listener: Option<String>,
+    pub(crate) threads: usize,
+}
+
+/// What the host holds of a node that has started.
+pub(crate) struct Started {
+    pub(crate) server: Arc<Server>,
+    pub(crate) runtime: Handle,
+    pub(crate) client_address: Option<SocketAddr>,
+}
+
+/// How a node is to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// After handing over its leadership.
+    Gracefully,
+    /// With no word to anyone.
+    Abruptly,
+}
+
+/// Runs a node to its end, and returns only when its threads, ports and files are all released.
+pub(crate) fn run(
+    plan: Plan,
+    started: oneshot::Sender<Started>,
+    stop: oneshot::Receiver<Stop>,
+) -> Result<(), NodeError> {
+    let Plan { config, settings, peer_listener, client_listener, threads } = plan;
+    let outbox = Arc::new(Outbox::default());
+    let replica = Arc::new(Replica::new(settings, outbox.clone()));
+    // Declared before the runtime so that it is dropped after: the lock must outlast every task.
+    let storage = Storage::open(&config, &*replica).map_err(NodeError::from_failure)?;
+    let mut builder = if threads == 1 {
+        runtime::Builder::new_current_thread()
+    } else {
+        runtime::Builder::new_multi_thread()
+    };
+    let runtime = builder.worker_threads(threads).thread_name("zabra").enable_all().build();
+    let runtime = runtime.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+    runtime.block_on(async {
+        let (peers, clients) =
+            (listen(peer_listener, "peers").await?, listen(client_listener, "clients").await?);
+        let client_address = clients.as_ref().and_then(|listener| listener.local_addr().ok());
+        let consensus = Consensus::start(&config, &storage, peers, replica.clone(), outbox).await;
+        let consensus = consensus.map_err(NodeError::from_failure)?;
+        let server =
+            Server::start(config, replica, consensus.clone(), clients).map_err(NodeError::from_failure)?;
+        _ = started.send(Started { server: server.clone(), runtime: Handle::current(), client_address });
+
+        let outcome = tokio::select! {
+            failure = consensus.failure() => Err(NodeError::from_failure(failure)),
+            how = stop => {
+                if how != Ok(Stop::Abruptly) {
+                    consensus.hand_over().await;
+                }
+                Ok(())
+            }
+        };
+        server.stop_serving();
+        consensus.shut_down().await;
+        outcome
+    })
+}
+
+async fn listen(address: Option<String>, for_whom: &str) -> Result<Option<TcpListener>, NodeError> {
+    let Some(address) = address else { return Ok(None) };
+    let bind = async {
+        // Where a name has both, IPv4 comes first, as it does for the JVM and so for most clients.
+        let resolved = tokio::net::lookup_host(&address).await?.min_by_key(SocketAddr::is_ipv6);
+        let resolved = resolved.ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(resolved)?;
+        socket.listen(LISTEN_BACKLOG)
+    };
+    let refused = |error| {
+        NodeError::new(NodeErrorKind::Listen, format!("cannot listen for {for_whom} on {address}: {error}"))
+    };
+    bind.await.map(Some).map_err(refused)
+}

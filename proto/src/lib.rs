@@ -1,0 +1,20 @@
+//! zabra's protobuf schemas: log entries, checkpoint pages and peer RPC.
+//!
+//! Everything that reaches a disk or another member is described in `schemas/`. Fields are only ever
+//! added; a change that an older release would misread raises the format version that governs it.
+#![allow(missing_docs, clippy::all, reason = "generated code")]
+
+include!(concat!(env!("OUT_DIR"), "/zabra.rs"));
+
+/// openraft asks this of whatever it replicates. The commands are users' data and stay out of logs.
+impl std::fmt::Display for Batch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "batch {}.{} of {:x}", self.run, self.sequence, self.origin)
+    }
+}
+
+impl std::fmt::Debug for Batch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
