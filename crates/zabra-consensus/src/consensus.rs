@@ -22,7 +22,7 @@ use crate::secret::Tls;
 use crate::service::failed;
 use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
-use crate::{Config, Failure, Machine, Outbox, Storage, Unavailable, View};
+use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
 use crate::{failover, forming, forwarding, service, steward, view, wall_clock_ms};
 
 /// The least time between two requests for a checkpoint.
@@ -54,8 +54,14 @@ pub struct Renewal {
 pub struct Progress {
     /// Log entries that it holds or knows to be committed, and has not applied.
     pub unapplied_entries: u64,
-    /// Checkpoints written since it started.
-    pub checkpoints: u64,
+    /// From an entry's arrival at the log to its being synced.
+    pub syncs: Latencies,
+    /// From sealing a batch of this member's writes to seeing it applied.
+    pub commits: Latencies,
+    /// Writing a checkpoint.
+    pub checkpoints: Latencies,
+    /// How often it has learned of a new leader.
+    pub leader_changes: u64,
     /// Snapshots taken from a leader since it started.
     pub snapshots_installed: u64,
     /// On a leader: the ids of the other members that answer and keep up.
@@ -74,7 +80,7 @@ impl Consensus {
         let tls = config.secret.as_ref().map(Tls::new).transpose()?;
         let peers = Arc::new(Peers::new(tls.clone(), config.members.clone()));
         let signals = Arc::new(Signals::default());
-        let log = LogStore { log: storage.log.clone(), alarm: signals.alarm.clone() };
+        let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(
             storage,
             machine.clone(),
@@ -181,7 +187,10 @@ impl Consensus {
             unapplied_entries: known
                 .unwrap_or(0)
                 .saturating_sub(metrics.last_applied.map_or(0, |id| id.index)),
-            checkpoints: self.signals.checkpoints.load(Ordering::Relaxed),
+            syncs: self.signals.sync_latency.read(),
+            commits: self.outbox.commit_latency.read(),
+            checkpoints: self.signals.checkpoint_latency.read(),
+            leader_changes: self.signals.leader_changes.load(Ordering::Relaxed),
             snapshots_installed: self.signals.snapshots_installed.load(Ordering::Relaxed),
             in_step: in_step.map(|(_, member)| member.id).collect(),
         }

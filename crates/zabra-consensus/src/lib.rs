@@ -10,6 +10,7 @@ mod failover;
 mod failure;
 mod forming;
 mod forwarding;
+mod histogram;
 mod log_store;
 mod machine;
 mod network;
@@ -21,11 +22,14 @@ mod service;
 mod state_machine;
 mod steward;
 mod storage;
+#[cfg(test)]
+mod storage_suite;
 mod view;
 
 pub use config::{Config, Member};
 pub use consensus::{Consensus, Progress, Renewal};
 pub use failure::{Failure, Unavailable};
+pub use histogram::{Histogram, Latencies};
 pub use machine::{Machine, Step};
 pub use outbox::Outbox;
 pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes};

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -12,8 +13,8 @@ use tokio::sync::oneshot;
 use zabra_store::{Log, StoreError, Synced};
 
 use crate::convert::Convert;
-use crate::failure::Alarm;
 use crate::raft::{Entry, LogId, Types, Vote};
+use crate::state_machine::Signals;
 
 /// How much is read at once to replicate or to apply.
 const READ_BYTES: usize = 1 << 20;
@@ -21,7 +22,7 @@ const READ_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub(crate) struct LogStore {
     pub(crate) log: Arc<Log>,
-    pub(crate) alarm: Alarm,
+    pub(crate) signals: Arc<Signals>,
 }
 
 fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
@@ -41,13 +42,16 @@ fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
 
 impl LogStore {
     fn read(&self, range: Range<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
-        self.log.read(range, max_bytes).map(Convert::from_proto).map_err(|error| self.alarm.raise(error))
+        self.log
+            .read(range, max_bytes)
+            .map(Convert::from_proto)
+            .map_err(|error| self.signals.alarm.raise(error))
     }
 
     async fn durably(&self, write: impl FnOnce(&Log, Synced)) -> io::Result<()> {
         let (sender, synced) = oneshot::channel();
         write(&self.log, Box::new(|result| _ = sender.send(result)));
-        synced.await.unwrap_or(Err(StoreError::Stopping)).map_err(|error| self.alarm.raise(error))
+        synced.await.unwrap_or(Err(StoreError::Stopping)).map_err(|error| self.signals.alarm.raise(error))
     }
 }
 
@@ -107,9 +111,11 @@ impl RaftLogStorage<Types> for LogStore {
     where
         I: IntoIterator<Item = Entry> + Send,
     {
-        let alarm = self.alarm.clone();
-        let synced =
-            move |result: Result<(), StoreError>| callback.io_completed(result.map_err(|e| alarm.raise(e)));
+        let (signals, started) = (self.signals.clone(), Instant::now());
+        let synced = move |result: Result<(), StoreError>| {
+            signals.sync_latency.record(started.elapsed(), 1);
+            callback.io_completed(result.map_err(|error| signals.alarm.raise(error)));
+        };
         self.log.append(entries.into_iter().map(Entry::into_proto), Box::new(synced));
         Ok(())
     }
@@ -120,7 +126,7 @@ impl RaftLogStorage<Types> for LogStore {
 
     /// Does not wait for the disk: later records follow this one there, and until then the log is just longer.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        let alarm = self.alarm.clone();
+        let alarm = self.signals.alarm.clone();
         self.log
             .purge(last.into_proto(), Box::new(move |result| _ = result.map_err(|error| alarm.raise(error))));
         Ok(())

@@ -4,10 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+
+use crate::Histogram;
 
 /// A batch takes no more commands once it is this long.
 const BATCH_BYTES: usize = 128 << 10;
@@ -25,19 +29,20 @@ pub struct Outbox {
     unapplied_bytes: AtomicUsize,
     has_commands: Notify,
     has_room: Notify,
+    pub(crate) commit_latency: Histogram,
 }
 
 #[derive(Default)]
 struct Queue {
     open: Vec<u8>,
-    /// Sealed batches, numbered from `confirmed + 1`.
-    sealed: VecDeque<Bytes>,
+    /// Batches and when they were sealed, numbered from `confirmed + 1`.
+    sealed: VecDeque<(Bytes, Instant)>,
     confirmed: u64,
 }
 
 impl Queue {
     fn seal(&mut self) {
-        self.sealed.push_back(std::mem::take(&mut self.open).into());
+        self.sealed.push_back((std::mem::take(&mut self.open).into(), Instant::now()));
     }
 }
 
@@ -78,7 +83,11 @@ impl Outbox {
         let mut queue = self.queue.lock();
         let count = (sequence.saturating_sub(queue.confirmed) as usize).min(queue.sealed.len());
         queue.confirmed += count as u64;
-        let freed = queue.sealed.drain(..count).map(|batch| batch.len()).sum();
+        let mut freed = 0;
+        for (batch, sealed_at) in queue.sealed.drain(..count) {
+            freed += batch.len();
+            self.commit_latency.record(sealed_at.elapsed(), 1);
+        }
         drop(queue);
         if self.unapplied_bytes.fetch_sub(freed, Ordering::Relaxed) >= CAPACITY_BYTES {
             self.has_room.notify_waiters();
@@ -106,6 +115,6 @@ impl Outbox {
         if position as usize == queue.sealed.len() && !queue.open.is_empty() {
             queue.seal();
         }
-        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.clone()))
+        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.0.clone()))
     }
 }

@@ -17,7 +17,7 @@ use zabra_store::{Checkpoint, Pages, StoreError};
 use crate::convert::{Convert, required};
 use crate::failure::Alarm;
 use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
-use crate::{Failure, Machine, Member, Outbox, Step, Storage, storage};
+use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, storage};
 
 /// The least log between checkpoints, by default.
 const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
@@ -55,7 +55,9 @@ pub(crate) struct Signals {
     /// The index after the last one applied.
     pub(crate) applied_end: watch::Sender<u64>,
     pub(crate) checkpoint_due: Notify,
-    pub(crate) checkpoints: AtomicU64,
+    pub(crate) sync_latency: Histogram,
+    pub(crate) checkpoint_latency: Histogram,
+    pub(crate) leader_changes: AtomicU64,
     pub(crate) snapshots_installed: AtomicU64,
     pub(crate) is_stopping: AtomicBool,
 }
@@ -268,7 +270,7 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
     /// the result's head, and gets pages from `get_current_snapshot`.
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let changes = self.changes.get_mut().take().ok_or_else(|| io::Error::other("built twice"))?;
-        let head = changes.head.clone();
+        let (head, started) = (changes.head.clone(), std::time::Instant::now());
         self.durable
             .with_checkpoint(changes, |_, checkpoint, Image { head, pages }| {
                 let index_of = |head: &Head| head.applied.map(|id| id.index);
@@ -279,7 +281,7 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
                 Ok(())
             })
             .await?;
-        self.durable.signals.checkpoints.fetch_add(1, Ordering::Relaxed);
+        self.durable.signals.checkpoint_latency.record(started.elapsed(), 1);
         Ok(Image { head, pages: Box::new(std::iter::empty()) }.into_snapshot())
     }
 }

@@ -89,6 +89,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>, view: watch::Sender<View>) {
         if let Some(current) = current.filter(|current| *current != *view.borrow()) {
             let previous = view.send_replace(current.clone());
             if let Some(leader) = current.leader_id().filter(|_| previous.leader != current.leader) {
+                consensus.signals.leader_changes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
                 tracing::info!(term = current.term, "member {leader} leads");
             }
         }

@@ -81,7 +81,7 @@ impl Server {
             "last_zxid" => zxid,
             "digest" => digest as i64,
             "unapplied_entries" => progress.unapplied_entries,
-            "checkpoints" => progress.checkpoints,
+            "checkpoints" => progress.checkpoints.count(),
             "snapshots_installed" => progress.snapshots_installed,
         };
         if self.mode() == "leader" {

@@ -1,0 +1,71 @@
+//! openraft's own conformance suite, against zabra's log and checkpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::StorageError;
+use openraft::testing::log::{StoreBuilder, Suite};
+use tempfile::TempDir;
+use zabra_store::records::RecordError;
+use zabra_store::{PageReader, Pages};
+
+use crate::log_store::LogStore;
+use crate::raft::Types;
+use crate::state_machine::{Signals, StateMachine};
+use crate::{Config, Machine, Step, Storage};
+
+/// The suite looks only at Raft's own state.
+struct Stateless;
+
+impl Machine for Stateless {
+    fn apply(&self, _: Vec<Step>) -> Result<(), RecordError> {
+        Ok(())
+    }
+
+    fn freeze(&self) -> (Bytes, Pages<'static>) {
+        (Bytes::new(), Box::new(std::iter::empty()))
+    }
+
+    fn freeze_changes(&self) -> (Bytes, Pages<'static>) {
+        self.freeze()
+    }
+
+    fn changed_bytes(&self) -> u64 {
+        0
+    }
+
+    fn restore(&self, _: Bytes, _: PageReader<'_>) -> Result<(), RecordError> {
+        Ok(())
+    }
+
+    fn renew(&self, _: u64, _: &[i64]) -> Vec<i64> {
+        Vec::new()
+    }
+}
+
+struct OnDisk;
+
+impl StoreBuilder<Types, LogStore, StateMachine, (Storage, TempDir)> for OnDisk {
+    async fn build(&self) -> Result<((Storage, TempDir), LogStore, StateMachine), StorageError<Types>> {
+        let directory = tempfile::tempdir().unwrap();
+        let config = Config {
+            id: 1,
+            members: Vec::new(),
+            secret: None,
+            data_dir: directory.path().to_owned(),
+            log_dir: directory.path().to_owned(),
+            checkpoint_bytes: None,
+            election_timeout: Duration::from_secs(1),
+        };
+        let (storage, signals) = (Storage::open(&config, &Stateless).unwrap(), Arc::new(Signals::default()));
+        let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
+        let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
+        Ok(((storage, directory), log, state))
+    }
+}
+
+#[tokio::test]
+async fn the_store_passes_openrafts_suite() {
+    Suite::test_all(OnDisk).await.unwrap();
+}

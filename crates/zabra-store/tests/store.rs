@@ -1,0 +1,212 @@
+//! The files by themselves: what survives a crash, and that damage never passes for data.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use bytes::Bytes;
+use zabra_proto::entry::Payload;
+use zabra_proto::{Batch, Entry, Head, LogId, Vote};
+use zabra_store::{DataDirectory, Log, Page, Pages, Store, StoreError, Synced, snapshot};
+
+fn open(directory: &Path) -> Result<Store, StoreError> {
+    DataDirectory::lock(directory, directory)?.open(1, 77)
+}
+
+fn durably(write: impl FnOnce(Synced)) {
+    let (sender, synced) = mpsc::channel();
+    write(Box::new(move |result| sender.send(result).unwrap()));
+    synced.recv().unwrap().unwrap();
+}
+
+fn entry(term: u64, index: u64, bytes: usize) -> Entry {
+    let batch = Batch { commands: vec![index as u8; bytes].into(), ..Batch::default() };
+    Entry { id: Some(LogId { term, index }), payload: Some(Payload::Batch(batch)) }
+}
+
+fn everything(log: &Log) -> Vec<Entry> {
+    log.read(0..u64::MAX, usize::MAX).unwrap()
+}
+
+fn head(index: u64) -> Head {
+    Head { applied: Some(LogId { term: 1, index }), ..Head::default() }
+}
+
+fn pages(pages: &[(u64, Vec<u8>)]) -> Pages<'_> {
+    Box::new(pages.iter().map(|(key, bytes)| Ok(Page { key: *key, bytes: Bytes::copy_from_slice(bytes) })))
+}
+
+fn contents(
+    pages: impl Iterator<Item = Result<Page, StoreError>>,
+) -> Result<Vec<(u64, Vec<u8>)>, StoreError> {
+    pages.map(|page| page.map(|page| (page.key, page.bytes.to_vec()))).collect()
+}
+
+fn files_below(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(files) => files.flat_map(|file| files_below(&file.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+#[test]
+fn the_log_matches_a_model_through_appends_truncations_purges_and_reopenings() {
+    for seed in 0..4 {
+        let (mut random, directory) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let mut store = open(directory.path()).unwrap();
+        let (mut model, mut next, mut vote) = (Vec::<Entry>::new(), 0, None);
+        for term in 1..150 {
+            match random.u8(..10) {
+                0 => {
+                    drop(store);
+                    store = open(directory.path()).unwrap();
+                }
+                1 => {
+                    let dropped = random.usize(..=model.len().min(5));
+                    model.truncate(model.len() - dropped);
+                    next -= dropped as u64;
+                    durably(|synced| store.log.truncate(next, synced));
+                }
+                2 if !model.is_empty() => {
+                    let last = model.drain(..=random.usize(..model.len())).next_back().unwrap().id.unwrap();
+                    store.checkpoint.update(head(last.index), pages(&[])).unwrap();
+                    durably(|synced| store.log.purge(last, synced));
+                }
+                3 => durably(|synced| {
+                    store.log.save_vote(*vote.insert(Vote { term, ..Vote::default() }), synced)
+                }),
+                _ => {
+                    let added: Vec<Entry> =
+                        (next..next + 3).map(|i| entry(term, i, 1 << random.u8(..20))).collect();
+                    next += 3;
+                    model.extend(added.clone());
+                    durably(|synced| store.log.append(added, synced));
+                }
+            }
+            assert!(everything(&store.log) == model, "seed {seed}, step {term}");
+            assert_eq!((store.log.vote(), store.log.next_index()), (vote, next), "seed {seed}, step {term}");
+        }
+    }
+}
+
+/// A directory with two synced entries, and the marker as it was after the first.
+fn two_entries() -> (tempfile::TempDir, PathBuf, Vec<u8>) {
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    durably(|synced| store.log.append([entry(1, 0, 100)], synced));
+    let marker = fs::read(directory.path().join("zabra/log/synced")).unwrap();
+    durably(|synced| store.log.append([entry(1, 1, 100)], synced));
+    drop(store);
+    drop(open(directory.path()).unwrap());
+    let segment = directory.path().join("zabra/log/000000000000.log");
+    (directory, segment, marker)
+}
+
+#[test]
+fn a_write_torn_by_a_power_cut_is_dropped_with_no_operator() {
+    let (directory, segment, marker) = two_entries();
+    let whole = fs::read(&segment).unwrap();
+    for lost in [1, 30, 100] {
+        let cut = whole[..whole.len() - lost].to_vec();
+        for torn in [[cut.clone(), vec![0; 4096]].concat(), cut] {
+            fs::write(&segment, torn).unwrap();
+            fs::write(directory.path().join("zabra/log/synced"), &marker).unwrap();
+            assert_eq!(everything(&open(directory.path()).unwrap().log), [entry(1, 0, 100)]);
+        }
+    }
+}
+
+#[test]
+fn any_flipped_byte_or_cut_in_the_synced_log_is_damage() {
+    let (directory, segment, _) = two_entries();
+    let whole = fs::read(&segment).unwrap();
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1 << (at % 8);
+        for damaged in [&flipped[..], &whole[..at]] {
+            fs::write(&segment, damaged).unwrap();
+            let error = open(directory.path()).err();
+            assert!(
+                matches!(&error, Some(StoreError::Damaged { path, .. }) if *path == segment),
+                "byte {at}: {error:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_checkpoint_leaves_the_previous_one_whole() {
+    let directory = tempfile::tempdir().unwrap();
+    let first: Vec<(u64, Vec<u8>)> = (0..1200).map(|key| (key, vec![1; 50])).collect();
+    let second: Vec<(u64, Vec<u8>)> = (0..1200).map(|key| (key, vec![2; key as usize % 2])).collect();
+    let mut store = open(directory.path()).unwrap();
+    store.checkpoint.update(head(1), pages(&first)).unwrap();
+    let interrupted = pages(&second).take(1100).chain([Err(StoreError::Stopping)]);
+    store.checkpoint.update(head(2), Box::new(interrupted)).unwrap_err();
+    drop(store);
+
+    let mut store = open(directory.path()).unwrap();
+    assert_eq!(store.checkpoint.head(), Some(&head(1)));
+    assert_eq!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap(), first);
+    store.checkpoint.update(head(2), pages(&second)).unwrap();
+    let kept: Vec<_> = second.into_iter().filter(|(_, bytes)| !bytes.is_empty()).collect();
+    assert_eq!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap(), kept);
+}
+
+#[test]
+fn a_flipped_bit_in_sled_gives_the_same_pages_or_damage() {
+    let (mut random, mut noticed) = (fastrand::Rng::with_seed(3), 0);
+    for round in 0..60 {
+        let directory = tempfile::tempdir().unwrap();
+        let stored: Vec<(u64, Vec<u8>)> =
+            (0..20).map(|key| (key, (0..300).map(|_| random.u8(..)).collect())).collect();
+        let mut store = open(directory.path()).unwrap();
+        store.checkpoint.update(head(5), pages(&stored)).unwrap();
+        durably(|synced| store.log.purge(LogId { term: 1, index: 5 }, synced));
+        drop(store);
+
+        let mut files = files_below(&directory.path().join("zabra/checkpoint"));
+        files.retain(|file| fs::metadata(file).unwrap().len() > 0);
+        files.sort();
+        let file = &files[random.usize(..files.len())];
+        let mut bytes = fs::read(file).unwrap();
+        let at = random.usize(..bytes.len());
+        bytes[at] ^= 1 << random.u8(..8);
+        fs::write(file, bytes).unwrap();
+        match open(directory.path()).and_then(|store| store.checkpoint.read(|pages| contents(pages))?) {
+            Ok(read) => assert_eq!(read, stored, "round {round}"),
+            Err(StoreError::Damaged { .. }) => noticed += 1,
+            Err(other) => panic!("round {round}, {}: {other}", file.display()),
+        }
+    }
+    assert!(noticed > 10, "only {noticed} flips landed in anything that is read");
+}
+
+#[test]
+fn a_snapshot_is_read_back_whole_or_not_at_all() {
+    let (directory, stored) = (tempfile::tempdir().unwrap(), [(1, vec![7; 20]), (9, vec![8; 3])]);
+    let whole: Vec<u8> = snapshot::encode(&head(4), pages(&stored)).flat_map(Result::unwrap).collect();
+    let path = directory.path().join("snapshot");
+    fs::write(&path, &whole).unwrap();
+    let (read_head, read_pages) = snapshot::open(&path).unwrap();
+    assert_eq!((read_head, contents(read_pages).unwrap()), (head(4), stored.to_vec()));
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 0x80;
+        for damaged in [&flipped[..], &whole[..at]] {
+            fs::write(&path, damaged).unwrap();
+            assert!(matches!(snapshot::verify(&path), Err(StoreError::Damaged { .. })), "byte {at}");
+        }
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let directory = tempfile::tempdir().unwrap();
+    drop(open(directory.path()).unwrap());
+    let mut newer = [b"zabra-id".as_slice(), &2_u32.to_le_bytes()].concat();
+    newer.extend(xxhash_rust::xxh3::xxh3_64(&newer).to_le_bytes());
+    fs::write(directory.path().join("zabra/nameplate"), newer).unwrap();
+    let message = open(directory.path()).err().unwrap().to_string();
+    assert!(message.contains("nameplate has format version 2"), "{message}");
+}
