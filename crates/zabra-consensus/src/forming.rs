@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use openraft::ChangeMembers;
+use openraft::async_runtime::WatchReceiver;
 use tonic::Status;
 use zabra_proto::{self as proto, Greeting, JoinRequest};
 
@@ -32,7 +33,7 @@ pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
 /// Tries until this data directory has a place in an ensemble.
 pub(crate) async fn run(consensus: Arc<Consensus>) {
     let mut delay = FIRST_RETRY_DELAY;
-    while !consensus.is_member() {
+    while !has_a_place(&consensus) {
         match find_a_place(&consensus).await {
             Ok(()) => break,
             Err(obstacle) => *consensus.obstacle.lock() = Some(obstacle),
@@ -41,6 +42,14 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
         delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
     }
     *consensus.obstacle.lock() = None;
+}
+
+/// An uncommitted entry that adds a learner may be lost with its leader, so that is not yet a place.
+fn has_a_place(consensus: &Consensus) -> bool {
+    let (metrics, own) = (consensus.raft.server_metrics(), consensus.nameplate.raft_id);
+    let metrics = metrics.borrow_watched();
+    metrics.membership_config.voter_ids().any(|voter| voter == own)
+        || metrics.committed_membership_config.get_node(&own).is_some()
 }
 
 /// Greets `members`, other than this one. Returns the answers, and in words who gave none.

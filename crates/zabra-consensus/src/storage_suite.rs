@@ -58,7 +58,8 @@ impl StoreBuilder<Types, LogStore, StateMachine, (Storage, TempDir)> for OnDisk 
             checkpoint_bytes: None,
             election_timeout: Duration::from_secs(1),
         };
-        let (storage, signals) = (Storage::open(&config, &Stateless).unwrap(), Arc::new(Signals::default()));
+        let (storage, signals) =
+            (Storage::open(&config, &Stateless).await.unwrap(), Arc::new(Signals::default()));
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
         Ok(((storage, directory), log, state))

@@ -56,5 +56,5 @@ pub(crate) fn public_identities(caller: &Caller) -> Vec<Identity> {
         Some((user, _hash)) if held.scheme == "digest" => Identity::new("digest", user),
         _ => held.clone(),
     };
-    caller.identities.iter().map(public).collect()
+    caller.identities.iter().map(public).chain(caller.is_super.then(|| Identity::new("super", ""))).collect()
 }

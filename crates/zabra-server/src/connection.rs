@@ -74,7 +74,7 @@ async fn open(
     };
     let request = ConnectRequest::decode(frame).map_err(io::Error::other)?;
     let identities = vec![auth::ip_identity(address.ip())];
-    let (opening, session) = match server.attach(&request, address, identities, Outlet::default()).await {
+    let (opening, session) = match server.attach(&request, address, identities, Outlet::socket()).await {
         Ok((attachment, session)) => (Opening::Session(attachment), Some(session)),
         Err(Refusal::Expired) => (Opening::Answered, None),
         Err(Refusal::Unavailable) => return Ok(Opening::Answered),

@@ -17,7 +17,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 /// The most that one gap between sweeps counts for. While the leader was stalled, nobody could renew.
 const MAX_COUNTED_GAP: Duration = Duration::from_millis(150);
 
-/// A leader that no quorum has confirmed for this long gives every session a fresh timeout.
+/// A leader that no quorum has confirmed for this long stops the sessions' clock.
 const MAX_QUORUM_SILENCE: Duration = Duration::from_secs(1);
 
 /// The most sessions or znodes ended by one log entry.
@@ -30,7 +30,7 @@ const MAX_REAPED_PER_SCAN: usize = 100_000;
 pub(crate) struct Deadlines {
     clock: Duration,
     last_sweep: Instant,
-    /// The term of the last sweep, if it was made by a leader in touch with a quorum.
+    /// The term of the last sweep, if it was made by a leader that served clients.
     term: Option<u64>,
     /// No session counts as renewed earlier than this.
     floor: Duration,
@@ -77,6 +77,11 @@ impl Deadlines {
         !is_condemned
     }
 
+    /// Lets the time since the last sweep count for nothing. Renewals keep the time they were booked at.
+    fn stand_still(&mut self, now: Instant) {
+        self.last_sweep = now;
+    }
+
     /// Moves the clock on and returns the sessions to expire. `term` is set if this member may judge.
     fn sweep<'a>(
         &mut self,
@@ -101,11 +106,11 @@ impl Deadlines {
     }
 }
 
-/// The term, if this member leads and a quorum has lately confirmed it.
+/// The term, if this member leads and serves. One that had sent its clients away gives all a fresh timeout.
 fn term_as_leader(server: &Server) -> Option<u64> {
     let view = server.consensus.view();
     let view = view.borrow();
-    (view.role == Role::Leader && server.silence()? < MAX_QUORUM_SILENCE).then_some(view.term)
+    (view.role == Role::Leader && server.is_serving()).then_some(view.term)
 }
 
 /// Enforces leases on every member, and on the leader expires sessions.
@@ -114,8 +119,13 @@ pub(crate) async fn watch_sessions(server: Arc<Server>) {
     let mut proposal = tokio::spawn(async { true });
     loop {
         sleep(SWEEP_INTERVAL).await;
-        let (now, term) = (Instant::now(), term_as_leader(&server));
+        let now = Instant::now();
         lease::enforce(&server, now);
+        let term = term_as_leader(&server);
+        if term.is_some() && server.silence().is_none_or(|silence| silence > MAX_QUORUM_SILENCE) {
+            server.replica.deadlines.lock().stand_still(now);
+            continue;
+        }
         let state = server.replica.state.read();
         let due = server.replica.deadlines.lock().sweep(term, state.tree.sessions(), now);
         let Some(term) = term.filter(|_| !due.is_empty() && proposal.is_finished()) else { continue };

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use zabra_consensus::random_bytes;
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, ConnectionId, PASSWORD_BYTES, Session, Txn};
-use zabra_types::Identity;
+use zabra_types::{Code, Identity, Inbox, Reply, Request, WatchEvent};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
 use crate::link::Link;
@@ -17,7 +17,7 @@ use crate::{Replica, Server};
 
 /// Why a handshake gave no session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub enum Refusal {
     /// The session is unknown, or the password is wrong. The client is not told which.
     Expired,
     /// This member cannot serve the client now; another may.
@@ -55,7 +55,42 @@ pub(crate) fn response(request: &ConnectRequest, session: Option<&Session>) -> C
     }
 }
 
+/// For a connection whose replies nobody wants.
+struct Deaf;
+
+impl Inbox for Deaf {
+    fn reply(&self, _: Reply) {}
+    fn event(&self, _: &WatchEvent) {}
+}
+
 impl Server {
+    /// Takes over the session that `request` resumes and closes it. Says whether it is known to be over.
+    pub async fn end_session(&self, request: &ConnectRequest) -> bool {
+        if let Ok((_, line, running)) = self.connect_in_process(request, Arc::new(Deaf)).await {
+            line.send(1, Request::CloseSession);
+            running.await;
+        }
+        self.is_serving() && self.replica.state.read().tree.session(request.session).is_none()
+    }
+    async fn claim_session(&self, request: &ConnectRequest) -> Result<Result<Session, Code>, Refusal> {
+        let replica = &self.replica;
+        let timeout_ms = replica.settings.negotiate_timeout_ms(request.timeout_ms);
+        let txn = match request.session {
+            0 => Txn::OpenSession { timeout_ms, password: random_bytes().map_err(|_| Refusal::Unavailable)? },
+            _ if request.password.len() != PASSWORD_BYTES => return Err(Refusal::Expired),
+            id => {
+                let holder = replica.state.read().tree.session(id).map_or(0, |session| session.connection);
+                Txn::ResumeSession { timeout_ms, password: request.password.clone(), holder }
+            }
+        };
+        let caller =
+            Caller { session: request.session, connection: self.new_connection_id(), ..Caller::default() };
+        let (_waiting, (sender, attached)) = (Waiting(replica, caller.connection), oneshot::channel());
+        replica.attaching.lock().insert(caller.connection, sender);
+        replica.outbox.push(|batch| encode_command(Command { caller, txns: vec![txn] }, batch));
+        attached.await.map_err(|_| Refusal::Unavailable)
+    }
+
     /// Opens or resumes a session through the log, which also brings this member up to date for it.
     pub(crate) async fn attach(
         &self,
@@ -74,20 +109,15 @@ impl Server {
             return Err(Refusal::Unavailable);
         }
 
-        let timeout_ms = replica.settings.negotiate_timeout_ms(request.timeout_ms);
-        let txn = match request.session {
-            0 => Txn::OpenSession { timeout_ms, password: random_bytes().map_err(|_| Refusal::Unavailable)? },
-            _ if request.password.len() != PASSWORD_BYTES => return Err(Refusal::Expired),
-            _ => Txn::ResumeSession { timeout_ms, password: request.password.clone() },
-        };
-        let caller =
-            Caller { session: request.session, connection: self.new_connection_id(), ..Caller::default() };
-        let (waiting, (sender, attached)) = (Waiting(replica, caller.connection), oneshot::channel());
-        replica.attaching.lock().insert(caller.connection, sender);
         let asked_at = Instant::now();
-        replica.outbox.push(|batch| encode_command(Command { caller, txns: vec![txn] }, batch));
-        let session = attached.await.map_err(|_| Refusal::Unavailable)?.ok_or(Refusal::Expired)?;
-        drop(waiting);
+        let session = loop {
+            match self.claim_session(request).await? {
+                Ok(session) => break session,
+                // This member had not heard of the session's last move. Now it has.
+                Err(Code::SessionMoved) => {}
+                Err(_) => return Err(Refusal::Expired),
+            }
+        };
 
         let caller =
             Caller { session: session.id, connection: session.connection, identities, is_super: false };

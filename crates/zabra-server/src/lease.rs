@@ -32,7 +32,9 @@ const MIN_RENEWAL_GAP: Duration = Duration::from_millis(4);
 const CONTACT_INTERVAL: Duration = Duration::from_millis(400);
 
 /// A member out of touch for this long sends its clients away to try another. No election takes as long.
-const ISOLATION_TIMEOUT: Duration = Duration::from_millis(2500);
+fn isolation_timeout(server: &Server) -> Duration {
+    Duration::from_millis(2500).max(3 * server.config.election_timeout)
+}
 
 /// How long the leader lets a session live beyond its timeout.
 pub(crate) fn grace(timeout: Duration) -> Duration {
@@ -165,7 +167,7 @@ pub(crate) async fn run(server: Arc<Server>) {
 
 /// Closes the connections whose lease has run out, and all of them if this member is cut off.
 pub(crate) fn enforce(server: &Server, now: Instant) {
-    if server.is_serving() && server.silence().is_some_and(|silence| silence > ISOLATION_TIMEOUT) {
+    if server.is_serving() && server.silence().is_some_and(|silence| silence > isolation_timeout(server)) {
         tracing::warn!("out of touch with a quorum; not serving clients");
         server.stop_serving();
     }

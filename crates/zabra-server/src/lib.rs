@@ -7,6 +7,7 @@ mod auth;
 mod connection;
 mod expiry;
 mod handshake;
+mod in_process;
 mod lease;
 mod link;
 mod listener;
@@ -21,10 +22,10 @@ mod statistics;
 mod status;
 mod words;
 
+pub use handshake::Refusal;
 pub use replica::Replica;
 pub use server::Server;
 pub use settings::Settings;
-pub use words::FOUR_LETTER_WORDS;
 
 /// What this server calls itself. Clients parse the leading ZooKeeper version to learn what they may send.
 pub const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));

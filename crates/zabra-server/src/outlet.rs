@@ -1,6 +1,8 @@
 //! Where a connection's replies and events go, in the order that its client must see them.
 
-use zabra_types::{Reply, WatchEvent};
+use std::sync::Arc;
+
+use zabra_types::{Inbox, Reply, WatchEvent};
 
 /// With this much unsent, no further request is started.
 const BACKLOG_BYTES: usize = 256 << 10;
@@ -8,30 +10,45 @@ const BACKLOG_BYTES: usize = 256 << 10;
 /// Events cannot wait and may not be dropped, so a client this far behind with them is disconnected.
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
-/// Frames that the socket has not taken yet.
-#[derive(Default)]
-pub(crate) struct Outlet {
-    frames: Vec<u8>,
-    event_bytes: usize,
+pub(crate) enum Outlet {
+    /// Frames that the socket has not taken yet, and how many of their bytes are events.
+    Socket {
+        frames: Vec<u8>,
+        event_bytes: usize,
+    },
+    InProcess(Arc<dyn Inbox>),
 }
 
 /// The client does not read its events.
 pub(crate) struct Overrun;
 
 impl Outlet {
+    pub(crate) fn socket() -> Self {
+        Self::Socket { frames: Vec::new(), event_bytes: 0 }
+    }
+
     pub(crate) fn reply(&mut self, reply: Reply) {
-        zabra_wire::encode_reply(&reply, &mut self.frames);
+        match self {
+            Self::Socket { frames, .. } => zabra_wire::encode_reply(&reply, frames),
+            Self::InProcess(inbox) => inbox.reply(reply),
+        }
     }
 
     pub(crate) fn event(&mut self, event: &WatchEvent) -> Result<(), Overrun> {
-        let length_before = self.frames.len();
-        zabra_wire::encode_event(event, &mut self.frames);
-        self.event_bytes += self.frames.len() - length_before;
-        if self.event_bytes > MAX_EVENT_BYTES { Err(Overrun) } else { Ok(()) }
+        match self {
+            Self::Socket { event_bytes: MAX_EVENT_BYTES.., .. } => return Err(Overrun),
+            Self::Socket { frames, event_bytes } => {
+                let length_before = frames.len();
+                zabra_wire::encode_event(event, frames);
+                *event_bytes += frames.len() - length_before;
+            }
+            Self::InProcess(inbox) => inbox.event(event),
+        }
+        Ok(())
     }
 
     pub(crate) fn is_backed_up(&self) -> bool {
-        self.frames.len() >= BACKLOG_BYTES
+        matches!(self, Self::Socket { frames, .. } if frames.len() >= BACKLOG_BYTES)
     }
 
     /// Trades the frames for `spare`, an empty buffer.
@@ -39,7 +56,9 @@ impl Outlet {
         if spare.capacity() > 2 * BACKLOG_BYTES {
             *spare = Vec::new();
         }
-        std::mem::swap(&mut self.frames, spare);
-        self.event_bytes = 0;
+        if let Self::Socket { frames, event_bytes } = self {
+            std::mem::swap(frames, spare);
+            *event_bytes = 0;
+        }
     }
 }

@@ -104,6 +104,10 @@ impl Pipeline {
                 break Holdup::Closed;
             }
             let Some(call) = self.waiting.front() else { break Holdup::Idle };
+            // First, or old requests of a client that has stopped reading would keep renewing its session.
+            if self.outlet.is_backed_up() {
+                break Holdup::Backlog;
+            }
             if !cover.allows(call) {
                 replica.renewals.request_now(link);
                 break Holdup::Pending;
@@ -136,9 +140,6 @@ impl Pipeline {
     }
 
     fn holdup_for(&self, call: &Call, replica: &Replica) -> Option<Holdup> {
-        if self.outlet.is_backed_up() {
-            return Some(Holdup::Backlog);
-        }
         let must_wait = match &call.request {
             _ if self.is_leaving => true,
             Ok(Request::Write(_) | Request::Multi(_) | Request::Sync { .. } | Request::CloseSession) => {

@@ -27,7 +27,7 @@ pub struct Replica {
     pub(crate) renewals: Renewals,
     pub(crate) deadlines: Mutex<Deadlines>,
     /// Handshakes that wait for their session to be attached.
-    pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Option<Session>>>>,
+    pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Result<Session, Code>>>>,
     pub(crate) traffic: Traffic,
 }
 
@@ -74,9 +74,11 @@ impl Replica {
         let asker = is_own.then(|| state.links.get(&caller.connection).cloned()).flatten();
         let (mut changes, mut replies, mut started) = (Vec::new(), 0, None);
         for txn in txns {
-            let is_handshake = matches!(txn, Txn::OpenSession { .. } | Txn::ResumeSession { .. });
-            let holder =
-                is_handshake.then(|| state.tree.session(caller.session).map(|session| session.connection));
+            let holder = match txn {
+                Txn::OpenSession { .. } => Some(None),
+                Txn::ResumeSession { holder, .. } => Some(Some(holder)),
+                _ => None,
+            };
             let outcome = state.tree.apply(&caller, time_ms, txn, &mut changes);
             changes.drain(..).for_each(|change| self.announce(state, change));
             if let Some(holder) = holder {
@@ -111,8 +113,11 @@ impl Replica {
         outcome: Result<Outcome, Code>,
         holder: Option<ConnectionId>,
     ) {
-        let session = if let Ok(Outcome::Attached(session)) = outcome { Some(session) } else { None };
-        if let Some(session) = &session {
+        let session = outcome.and_then(|outcome| match outcome {
+            Outcome::Attached(session) => Ok(session),
+            _ => Err(Code::SystemError),
+        });
+        if let Ok(session) = &session {
             self.deadlines.lock().attach(session.id, Instant::now());
             if let Some(link) = holder.and_then(|holder| state.links.get(&holder)) {
                 link.close();

@@ -62,6 +62,11 @@ impl Server {
         self.serving.subscribe()
     }
 
+    /// How the member treats its clients.
+    pub fn settings(&self) -> &crate::Settings {
+        &self.replica.settings
+    }
+
     /// The member's part in the ensemble.
     pub fn consensus(&self) -> &Arc<Consensus> {
         &self.consensus

@@ -7,7 +7,7 @@ use crate::Server;
 use crate::status::{Facts, full_version};
 
 /// Every word that is understood.
-pub const FOUR_LETTER_WORDS: [&str; 18] = [
+const FOUR_LETTER_WORDS: [&str; 18] = [
     "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst", "srvr",
     "stat", "stmk", "wchc", "wchp", "wchs",
 ];

@@ -41,7 +41,12 @@ fn place(key: u64, second_place: bool) -> Vec<u8> {
 impl Checkpoint {
     /// Reads the manifest at `path`. A directory that does not exist holds no checkpoint yet.
     pub(crate) fn open(path: PathBuf) -> Result<Self, StoreError> {
-        let sealed = if path.exists() { with_database(&path, |db| db.get(MANIFEST_KEY))? } else { None };
+        let mut sealed = None;
+        if path.exists() {
+            // A killed process may have left writes in the page cache, and sled is about to build on them.
+            files::sync_recursively(&path)?;
+            sealed = with_database(&path, |db| db.get(MANIFEST_KEY))?;
+        }
         let manifest = match sealed {
             Some(sealed) => Manifest::decode(files::unseal(MANIFEST_MAGIC, &sealed, &path)?)
                 .map_err(|error| StoreError::damaged(&path, error))?,
@@ -100,9 +105,10 @@ impl Checkpoint {
         })?;
         let gone: Vec<u64> = self.pages.keys().copied().filter(|key| !kept.contains_key(key)).collect();
         (self.head, self.pages) = (manifest.head, kept);
+        // Emptied rather than removed: page numbers come back, and sled then never has to merge leaves.
         for keys in gone.chunks(SITTING_PAGES / 2) {
             let mut places = keys.iter().flat_map(|&key| [place(key, false), place(key, true)]);
-            with_database(&self.path, |db| places.try_for_each(|place| db.remove(&place)))?;
+            with_database(&self.path, |db| places.try_for_each(|place| db.insert(&place, &[])))?;
         }
         Ok(())
     }

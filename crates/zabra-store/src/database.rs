@@ -4,6 +4,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -36,7 +37,7 @@ pub(crate) fn with_database<T: Send>(
         let config = sled::Config::new().path(path).flush_every_ms(None);
         let config = config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL);
         // Dropping the handle flushes, and a flush after a failed one never returns.
-        let db = ManuallyDrop::new(classify(config.open(), path)?);
+        let db = ManuallyDrop::new(classify(open_when_free(&config), path)?);
         let result = work(&Database { db: &db, path });
         classify(db.flush(), path)?;
         drop(ManuallyDrop::into_inner(db));
@@ -51,6 +52,20 @@ pub(crate) fn with_database<T: Send>(
         .map_err(io::Error::other)
         .at(path)?
         .unwrap_or_else(|_| Err(StoreError::damaged(path, "sled could not make sense of it")))
+}
+
+/// Only this node opens the database, but a child that the host is just starting shares sled's last lock
+/// for a moment.
+fn open_when_free(config: &sled::Config) -> io::Result<sled::Db<LEAF_FANOUT>> {
+    for _ in 0..1000 {
+        match config.open() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                std::thread::sleep(Duration::from_millis(5))
+            }
+            opened => return opened,
+        }
+    }
+    config.open()
 }
 
 /// sled reports a failed checksum or a short file as an I/O error.
@@ -76,9 +91,5 @@ impl Database<'_> {
 
     pub(crate) fn insert(&self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
         classify(self.db.insert(key, value), self.path).map(drop)
-    }
-
-    pub(crate) fn remove(&self, key: &[u8]) -> Result<(), StoreError> {
-        classify(self.db.remove(key), self.path).map(drop)
     }
 }

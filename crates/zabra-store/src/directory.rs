@@ -23,7 +23,14 @@ const NAMEPLATE_MAGIC: &Magic = b"zabra-id";
 pub struct DataDirectory {
     root: PathBuf,
     log_root: PathBuf,
-    _locks: Vec<File>,
+    locks: Vec<File>,
+}
+
+/// Closing the files would not be enough while a child that the host is starting still shares them.
+impl Drop for DataDirectory {
+    fn drop(&mut self) {
+        self.locks.iter().for_each(|lock| _ = lock.unlock());
+    }
 }
 
 /// The contents of a data directory, open.
@@ -55,7 +62,7 @@ impl DataDirectory {
         if fs::canonicalize(&log_root).ok() != Some(fs::canonicalize(&root).at(&root)?) {
             locks.push(lock(&log_root)?);
         }
-        Ok(Self { root, log_root, _locks: locks })
+        Ok(Self { root, log_root, locks })
     }
 
     fn nameplate_path(&self) -> PathBuf {

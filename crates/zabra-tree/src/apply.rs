@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zabra_types::{Code, EventKind, MultiFailure, Op, OpResult, SessionId};
 
 use crate::write::Edit;
-use crate::{AclList, CONFIG_PATH, Caller, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
+use crate::{AclList, CONFIG_PATH, Caller, ConnectionId, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
 
 /// One step of the replicated log, carried out for a [`Caller`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,8 +19,9 @@ pub enum Txn {
     Sync,
     /// Starts a session on the caller's connection.
     OpenSession { timeout_ms: u32, password: [u8; PASSWORD_BYTES] },
-    /// Moves the caller's session to the caller's connection.
-    ResumeSession { timeout_ms: u32, password: Vec<u8> },
+    /// Moves the caller's session from the connection `holder` to the caller's. It fails if the session is
+    /// elsewhere by now, so that a handshake long given up cannot evict a later one.
+    ResumeSession { timeout_ms: u32, password: Vec<u8>, holder: ConnectionId },
     /// Ends the caller's session. An expiry is the leader doing so in the name of the connection that fell
     /// silent, so it fails if the client has come back through another in the meantime.
     CloseSession,
@@ -90,9 +91,12 @@ impl Tree {
                 self.sessions.insert_at(self.sessions.records.vacant_slot(), session.clone());
                 Ok(Outcome::Attached(session))
             }
-            Txn::ResumeSession { timeout_ms, password } => {
+            Txn::ResumeSession { timeout_ms, password, holder } => {
                 let known = self.session(caller.session).filter(|session| session.has_password(&password));
                 let known = known.ok_or(Code::SessionExpired)?.clone();
+                if known.connection != holder {
+                    return Err(Code::SessionMoved);
+                }
                 let session = Session { timeout_ms, connection: caller.connection, ..known };
                 self.sessions.update(session.id, |stored| *stored = session.clone());
                 Ok(Outcome::Attached(session))

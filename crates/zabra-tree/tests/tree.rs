@@ -163,11 +163,14 @@ fn the_sequence_counter_wraps_as_in_zookeeper() {
 }
 
 #[test]
-fn an_expiry_decided_before_the_client_came_back_fails() {
+fn an_expiry_or_handshake_from_before_the_client_came_back_fails() {
     let mut session = Session::new();
     let silent = session.caller.clone();
     session.caller.connection += 1;
-    session.apply(Txn::ResumeSession { timeout_ms: 1000, password: vec![1; 16] }).unwrap();
+    let resume = Txn::ResumeSession { timeout_ms: 1000, password: vec![1; 16], holder: silent.connection };
+    session.apply(resume.clone()).unwrap();
+    let abandoned = Caller { connection: 99, ..silent.clone() };
+    assert_eq!(session.tree.apply(&abandoned, 0, resume, &mut Vec::new()), Err(Code::SessionMoved));
     assert_eq!(session.tree.apply(&silent, 0, Txn::CloseSession, &mut Vec::new()), Err(Code::SessionMoved));
     assert!(session.tree.session(silent.session).is_some());
 }

@@ -4,6 +4,7 @@
 //! process, which is why the in-process client needs no encoding.
 
 mod acl;
+mod carrier;
 mod code;
 mod event;
 mod node;
@@ -12,6 +13,7 @@ mod request;
 mod response;
 
 pub use acl::{Acl, Identity, Permissions};
+pub use carrier::{Inbox, Line};
 pub use code::Code;
 pub use event::{EventKind, WatchEvent, WatchKind, WatchMode};
 pub use node::{NodeKind, SessionId, Stat, Zxid};

@@ -6,12 +6,14 @@
 
 mod handshake;
 mod jute;
+mod length;
 pub mod opcode;
 mod reply;
 mod request;
 
 pub use handshake::{ConnectRequest, ConnectResponse};
 pub use jute::{FrameTooLong, Malformed, Reader, Writer, split_frame};
+pub use length::request_length;
 pub use reply::{Incoming, ReplyShape, decode_incoming, encode_event, encode_reply};
 pub use request::{RequestError, decode_request, encode_request};
 

@@ -63,6 +63,7 @@ fn what_is_encoded_decodes_to_the_same() {
             decode_request(frame(|out| encode_request(7, &request, out))),
             Ok((7, Ok(request.clone())))
         );
+        assert_eq!(request_length(&request), frame(|out| encode_request(7, &request, out)).len());
         let reply = Reply { xid: 7, zxid: 8, result: Ok(response) };
         let decoded =
             decode_incoming(frame(|out| encode_reply(&reply, out)), |_| Some(ReplyShape::of(&request)));

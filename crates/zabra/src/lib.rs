@@ -1,13 +1,52 @@
-//! ZooKeeper as a Rust library.
+//! ZooKeeper as a Rust library: a replicated tree of znodes with sessions, watches, locks and elections,
+//! inside your own processes.
+//!
+//! Each replica of a service starts a [`Node`] and takes a [`Client`] from it. Together the nodes form an
+//! ensemble that survives the loss of any minority, and there is nothing else to deploy.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let directory = tempfile::tempdir()?;
+//! // With `.members(..)` and `.secret(..)`, this would be one node of an ensemble.
+//! let node = zabra::Node::builder(1, directory.path()).start().await?;
+//! let zk = node.client().await?;
+//!
+//! let _me = zk.group("/workers").join("w1", "10.0.0.1:80").await?;
+//! let lock = zk.lock("/locks/migrate").await?;
+//! lock.transaction().create("/schema", "v2", zabra::CreateMode::Persistent).commit().await?;
+//! assert_eq!(zk.get("/schema").await?.0, "v2");
+//!
+//! node.shutdown().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | run a member | [`Node`], [`Builder`] |
+//! | read, write and watch znodes, here or over TCP | [`Client`], [`Transaction`] |
+//! | lock, elect, join a group, follow a value | [`recipes`] |
+//! | test against a cluster that fails | [`testing`] |
+//!
+//! The library is a guest. It never exits or prints, and sets no signal handler, allocator or `tracing`
+//! subscriber. Its futures run on any executor.
 
 mod builder;
+mod in_process;
 mod member;
 mod node;
 mod node_error;
 mod runner;
+pub mod testing;
 
 pub use builder::Builder;
 pub use member::Member;
 pub use node::{Node, generate_secret};
 pub use node_error::{NodeError, NodeErrorKind};
-pub use zabra_server::{FOUR_LETTER_WORDS, Settings};
+#[doc(inline)]
+pub use zabra_client::{
+    Acl, Bytes, Client, Code, Connector, CreateMode, Created, Error, EventKind, Identity, Notice, OpResult,
+    PathError, Permissions, SessionId, SessionState, SessionStates, Stat, Transaction, Watch, WatchEvent,
+    WatchStream, Zxid, recipes,
+};
+pub use zabra_server::Settings;

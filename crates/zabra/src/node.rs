@@ -2,13 +2,17 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
+use zabra_client::transport::{Closer, connect_through};
 use zabra_consensus::{Role, Secret};
+use zabra_wire::ConnectRequest;
 
+use crate::in_process::NodeDialer;
 use crate::runner::{self, Plan, Started, Stop};
-use crate::{Builder, NodeError, NodeErrorKind};
+use crate::{Builder, Client, Connector, Error, NodeError, NodeErrorKind};
 
 /// One member of an ensemble, running inside this process.
 ///
@@ -68,6 +72,38 @@ impl Node {
         self.id
     }
 
+    /// Opens a session with a timeout of 10 s. The client uses no socket and no encoding, and reads on the
+    /// caller's thread.
+    ///
+    /// This waits until the node is ready, however long the other members take to appear; use
+    /// [`ready`](Self::ready) first to set a limit and learn what is missing. The session is closed when
+    /// the node shuts down. Cancelling gives up.
+    pub async fn client(&self) -> Result<Client, Error> {
+        self.client_with_timeout(Connector::DEFAULT_SESSION_TIMEOUT).await
+    }
+
+    /// As [`client`](Self::client), with another session timeout, within the node's [`Settings`](crate::Settings).
+    pub async fn client_with_timeout(&self, session_timeout: Duration) -> Result<Client, Error> {
+        let Started { server, runtime, clients, .. } = &self.started;
+        let client = loop {
+            self.ready(Duration::MAX).await.map_err(|_| Error::Closed)?;
+            let (dialer, limit) = (NodeDialer(Arc::downgrade(server)), server.settings().max_request_bytes);
+            match connect_through(dialer, runtime.clone(), session_timeout, limit).await {
+                Err(Error::Disconnected(_)) => {}
+                connected => break connected?,
+            }
+        };
+        let mut clients = clients.lock();
+        clients.retain(Closer::is_needed);
+        clients.push(Closer::of(&client));
+        Ok(client)
+    }
+
+    /// Where it listens for peers, unless it stands alone.
+    pub fn peer_address(&self) -> Option<SocketAddr> {
+        self.started.peer_address
+    }
+
     /// Where stock clients connect, if there is a [listener](Builder::client_listener).
     pub fn client_address(&self) -> Option<SocketAddr> {
         self.started.client_address
@@ -106,7 +142,7 @@ impl Node {
         self.ending.clone().cause().await
     }
 
-    /// Hands over leadership, stops, and waits until no thread, port or file lock remains. The error is that
+    /// Closes its in-process sessions, hands over leadership, stops, and waits until no thread, port or file lock remains. The error is that
     /// of a node that had already [failed](Self::failed). If cancelled, the shutdown still completes.
     pub async fn shutdown(self) -> Result<(), NodeError> {
         self.stop(Stop::Gracefully).await
@@ -117,6 +153,17 @@ impl Node {
         drop(started);
         _ = stop.send(how);
         ending.outcome().await
+    }
+
+    /// Whether a leader with a quorum answers it now.
+    pub(crate) async fn is_in_touch(&self) -> bool {
+        let consensus = self.started.server.consensus().clone();
+        self.run(async move { consensus.renew(Vec::new()).await.is_ok() }).await == Ok(true)
+    }
+
+    pub(crate) async fn end_session(&self, handshake: ConnectRequest) -> Result<bool, NodeError> {
+        let server = self.started.server.clone();
+        self.run(async move { server.end_session(&handshake).await }).await
     }
 
     /// Runs `work` on the node's threads, whatever runtime the host has. It is abandoned with the future.

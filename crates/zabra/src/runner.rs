@@ -3,9 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
+use zabra_client::transport::Closer;
 use zabra_consensus::{Config, Consensus, Outbox, Storage};
 use zabra_server::{Replica, Server, Settings};
 
@@ -27,13 +30,18 @@ pub(crate) struct Plan {
 pub(crate) struct Started {
     pub(crate) server: Arc<Server>,
     pub(crate) runtime: Handle,
+    pub(crate) peer_address: Option<SocketAddr>,
     pub(crate) client_address: Option<SocketAddr>,
+    pub(crate) clients: Clients,
 }
+
+/// The node's in-process clients.
+pub(crate) type Clients = Arc<Mutex<Vec<Closer>>>;
 
 /// How a node is to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
-    /// After handing over its leadership.
+    /// After closing its clients' sessions and handing over its leadership.
     Gracefully,
     /// With no word to anyone.
     Abruptly,
@@ -43,13 +51,13 @@ pub(crate) enum Stop {
 pub(crate) fn run(
     plan: Plan,
     started: oneshot::Sender<Started>,
-    stop: oneshot::Receiver<Stop>,
+    mut stop: oneshot::Receiver<Stop>,
 ) -> Result<(), NodeError> {
     let Plan { config, settings, peer_listener, client_listener, threads } = plan;
     let outbox = Arc::new(Outbox::default());
     let replica = Arc::new(Replica::new(settings, outbox.clone()));
     // Declared before the runtime so that it is dropped after: the lock must outlast every task.
-    let storage = Storage::open(&config, &*replica).map_err(NodeError::from_failure)?;
+    let mut storage = None;
     let mut builder = if threads == 1 {
         runtime::Builder::new_current_thread()
     } else {
@@ -58,19 +66,26 @@ pub(crate) fn run(
     let runtime = builder.worker_threads(threads).thread_name("zabra").enable_all().build();
     let runtime = runtime.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
     runtime.block_on(async {
+        let storage = tokio::select! {
+            opened = Storage::open(&config, &*replica) => storage.insert(opened.map_err(NodeError::from_failure)?),
+            _ = &mut stop => return Ok(()),
+        };
         let (peers, clients) =
             (listen(peer_listener, "peers").await?, listen(client_listener, "clients").await?);
-        let client_address = clients.as_ref().and_then(|listener| listener.local_addr().ok());
-        let consensus = Consensus::start(&config, &storage, peers, replica.clone(), outbox).await;
+        let [peer_address, client_address] = [&peers, &clients].map(|listener| listener.as_ref()?.local_addr().ok());
+        let consensus = Consensus::start(&config, storage, peers, replica.clone(), outbox).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server =
             Server::start(config, replica, consensus.clone(), clients).map_err(NodeError::from_failure)?;
-        _ = started.send(Started { server: server.clone(), runtime: Handle::current(), client_address });
+        let (runtime, clients) = (Handle::current(), Clients::default());
+        _ = started.send(Started { server: server.clone(), runtime, peer_address, client_address, clients: clients.clone() });
 
         let outcome = tokio::select! {
             failure = consensus.failure() => Err(NodeError::from_failure(failure)),
             how = stop => {
                 if how != Ok(Stop::Abruptly) {
+                    let clients = std::mem::take(&mut *clients.lock());
+                    join_all(clients.iter().map(Closer::close)).await;
                     consensus.hand_over().await;
                 }
                 Ok(())

@@ -53,14 +53,19 @@ pub fn decode_commands(payload: Bytes) -> Result<Vec<Command>, RecordError> {
 }
 
 fn encode_txn(txn: Txn) -> proto::Txn {
-    let attach =
-        |timeout_ms, password: &[u8]| proto::Attach { timeout_ms, password: password.to_vec().into() };
+    let attach = |timeout_ms, password: &[u8], holder| proto::Attach {
+        timeout_ms,
+        password: password.to_vec().into(),
+        holder,
+    };
     let kind = match txn {
         Txn::Write(op) => TxnKind::Write(encode_op(op)),
         Txn::Multi(ops) => TxnKind::Multi(proto::Multi { ops: ops.into_iter().map(encode_op).collect() }),
         Txn::Sync => TxnKind::Sync(proto::Nothing {}),
-        Txn::OpenSession { timeout_ms, password } => TxnKind::OpenSession(attach(timeout_ms, &password)),
-        Txn::ResumeSession { timeout_ms, password } => TxnKind::ResumeSession(attach(timeout_ms, &password)),
+        Txn::OpenSession { timeout_ms, password } => TxnKind::OpenSession(attach(timeout_ms, &password, 0)),
+        Txn::ResumeSession { timeout_ms, password, holder } => {
+            TxnKind::ResumeSession(attach(timeout_ms, &password, holder))
+        }
         Txn::CloseSession => TxnKind::CloseSession(proto::Nothing {}),
         Txn::Reap { path } => TxnKind::Reap(path),
     };
@@ -72,11 +77,11 @@ fn decode_txn(txn: proto::Txn) -> Result<Txn, RecordError> {
         TxnKind::Write(op) => Txn::Write(decode_op(op)?),
         TxnKind::Multi(multi) => Txn::Multi(multi.ops.into_iter().map(decode_op).collect::<Result<_, _>>()?),
         TxnKind::Sync(_) => Txn::Sync,
-        TxnKind::OpenSession(proto::Attach { timeout_ms, password }) => {
+        TxnKind::OpenSession(proto::Attach { timeout_ms, password, .. }) => {
             Txn::OpenSession { timeout_ms, password: password[..].try_into().map_err(invalid)? }
         }
-        TxnKind::ResumeSession(proto::Attach { timeout_ms, password }) => {
-            Txn::ResumeSession { timeout_ms, password: password.to_vec() }
+        TxnKind::ResumeSession(proto::Attach { timeout_ms, password, holder }) => {
+            Txn::ResumeSession { timeout_ms, password: password.to_vec(), holder }
         }
         TxnKind::CloseSession(_) => Txn::CloseSession,
         TxnKind::Reap(path) => Txn::Reap { path },

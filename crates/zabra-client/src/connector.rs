@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use zabra_types::Request;
+
+use crate::tcp::TcpDialer;
+use crate::{Bytes, Client, Error, driver};
+
+/// Describes a connection over TCP. Made by [`Client::connector`].
+#[derive(Clone)]
+#[must_use = "a connector does nothing until it connects"]
+pub struct Connector {
+    hosts: String,
+    pub(crate) session_timeout: Duration,
+    pub(crate) connect_timeout: Option<Duration>,
+    pub(crate) max_request_bytes: usize,
+    pub(crate) credentials: Vec<Request>,
+}
+
+impl std::fmt::Debug for Connector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connector").field("hosts", &self.hosts).finish_non_exhaustive()
+    }
+}
+
+impl Connector {
+    /// The session timeout that a client asks for unless told otherwise.
+    pub const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(10);
+
+    pub(crate) fn new(hosts: &str) -> Self {
+        Self {
+            hosts: hosts.to_owned(),
+            session_timeout: Self::DEFAULT_SESSION_TIMEOUT,
+            connect_timeout: None,
+            max_request_bytes: 0xf_ffff,
+            credentials: Vec::new(),
+        }
+    }
+
+    /// Sets how long the session, and so its locks and ephemerals, outlives silence. The server may grant
+    /// more or less: see [`Client::session_timeout`].
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.session_timeout = timeout;
+        self
+    }
+
+    /// Sets how long [`connect`](Self::connect) keeps trying. By default, for the session timeout.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = Some(timeout);
+        self
+    }
+
+    /// Sets the longest request, for servers whose `jute.maxbuffer` is not the default of 1,048,575 bytes.
+    /// A server hangs up on anything longer, so the client refuses it first.
+    pub fn max_request_bytes(mut self, bytes: usize) -> Self {
+        self.max_request_bytes = bytes;
+        self
+    }
+
+    /// Authenticates every connection with the `digest` scheme.
+    pub fn digest_auth(mut self, user: &str, password: &str) -> Self {
+        let credential = Bytes::from(format!("{user}:{password}"));
+        self.credentials.push(Request::Auth { scheme: "digest".to_owned(), credential });
+        self
+    }
+
+    /// Opens a session. The client gets a thread of its own, so it works under any executor and keeps its
+    /// session while the caller's is blocked. Cancelling ends that thread.
+    pub async fn connect(self) -> Result<Client, Error> {
+        let (hosts, chroot) = self.hosts.split_at(self.hosts.find('/').unwrap_or(self.hosts.len()));
+        let dialer = Box::new(TcpDialer::new(hosts)?);
+        let (sender, prepared) = tokio::sync::oneshot::channel();
+        let connector = self.clone();
+        let drive = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                let (client, driving) = driver::prepare(dialer, runtime.handle().clone(), &connector);
+                drop(sender.send(Ok(client)));
+                runtime.block_on(driving);
+            }
+            Err(error) => drop(sender.send(Err(error))),
+        };
+        let no_thread =
+            |error: std::io::Error| Error::Disconnected(format!("cannot start the client: {error}"));
+        std::thread::Builder::new().name("zabra-client".to_owned()).spawn(drive).map_err(no_thread)?;
+        let mut client = prepared.await.map_err(|_| Error::Closed)?.map_err(no_thread)?;
+        if !chroot.is_empty() {
+            client = client.chroot(chroot.trim())?;
+        }
+        client.first_session().await.map(|()| client)
+    }
+}

@@ -1,0 +1,159 @@
+//! The task behind a client: it connects, pings, and connects again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+use crate::session::Session;
+use crate::transport::{DialError, Dialed, Dialer};
+use crate::{Client, Connector, SessionState};
+
+/// The pause after every server has been tried. It doubles up to the longest.
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(500);
+
+/// How long a closing client waits for the ensemble to confirm. Without that, the session times out.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A client, and the future that must run on `runtime` for it to work.
+pub(crate) fn prepare(
+    dialer: Box<dyn Dialer>,
+    runtime: Handle,
+    connector: &Connector,
+) -> (Client, impl Future<Output = ()> + Send + use<>) {
+    let session = Arc::new(Session::new(runtime, connector));
+    let driver = Driver { session: session.clone(), dialer, asked_timeout: connector.session_timeout };
+    (Client::new(session), driver.run(connector.connect_timeout.unwrap_or(connector.session_timeout)))
+}
+
+struct Driver {
+    session: Arc<Session>,
+    dialer: Box<dyn Dialer>,
+    asked_timeout: Duration,
+}
+
+/// However the driver ends, and it is simply dropped when its node stops, nobody is left waiting.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.session.stopped();
+    }
+}
+
+impl Driver {
+    async fn run(mut self, mut patience: Duration) {
+        let session = self.session.clone();
+        let connections = async {
+            loop {
+                let connected = tokio::select! {
+                    running = self.connect(patience) => running,
+                    () = closing(&session) => return,
+                };
+                if !keep_alive(&session, connected).await {
+                    return;
+                }
+                session.disconnected();
+                patience = session.books.lock().timeout;
+            }
+        };
+        tokio::select! {
+            () = connections => {}
+            () = watch_tenure(&session) => {}
+        }
+    }
+
+    /// Tries until there is a connection. After `patience`, requests stop waiting for it.
+    async fn connect(&mut self, patience: Duration) -> impl Future<Output = String> + Unpin + use<> {
+        let (started, servers, mut delay) = (Instant::now(), self.dialer.servers(), FIRST_RETRY_DELAY);
+        loop {
+            let mut causes = Vec::new();
+            for _ in 0..servers {
+                let (request, inbox) = self.session.next_connection(self.asked_timeout);
+                let (asked_at, allowance) =
+                    (Instant::now(), self.session.books.lock().timeout / servers.max(3) as u32);
+                match timeout(allowance.max(LONGEST_RETRY_DELAY), self.dialer.dial(request.clone(), inbox))
+                    .await
+                {
+                    Ok(Ok(Dialed { response, line, running })) => {
+                        if self.session.connected(&request, asked_at, response, line) {
+                            return running;
+                        }
+                    }
+                    Ok(Err(DialError::Expired)) => _ = self.session.abandon(),
+                    Ok(Err(DialError::Failed(cause))) => causes.push(cause),
+                    Err(_) => causes.push("timed out".to_owned()),
+                }
+            }
+            if started.elapsed() >= patience && !causes.is_empty() {
+                causes.sort();
+                self.session.declare_outage(&causes.join("; "));
+            }
+            sleep(delay.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            delay = LONGEST_RETRY_DELAY.min(2 * delay);
+        }
+    }
+}
+
+async fn closing(session: &Session) {
+    while session.books.lock().state != SessionState::Closed {
+        session.attention.notified().await;
+    }
+}
+
+/// Pings until the connection is of no more use, and says whether another is wanted.
+async fn keep_alive(session: &Session, mut running: impl Future<Output = String> + Unpin) -> bool {
+    let (id, session_timeout) = {
+        let books = session.books.lock();
+        (books.id, books.timeout)
+    };
+    let (mut last_heard, mut replies) = (Instant::now(), 0);
+    let mut pings = tokio::time::interval(Duration::from_millis(1).max(session_timeout / 8));
+    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let state = session.books.lock().state;
+        if state == SessionState::Closed {
+            let closed = session.send_close();
+            _ = timeout(CLOSE_TIMEOUT, futures_util::future::select(closed, running)).await;
+            return false;
+        }
+        if state != SessionState::Connected(id) {
+            return true;
+        }
+        tokio::select! {
+            biased;
+            cause = &mut running => {
+                tracing::debug!("the connection ended: {cause}");
+                return true;
+            }
+            () = session.attention.notified() => {}
+            _ = pings.tick() => {
+                let (has_heard, is_unanswered) = {
+                    let books = session.books.lock();
+                    (std::mem::replace(&mut replies, books.replies) != books.replies, books.ping_sent.is_some())
+                };
+                if has_heard || !is_unanswered {
+                    last_heard = Instant::now();
+                } else if last_heard.elapsed() >= session_timeout / 3 {
+                    tracing::debug!("the server has fallen silent");
+                    return true;
+                }
+                if !is_unanswered {
+                    session.ping();
+                }
+            }
+        }
+    }
+}
+
+/// Ends the tenure the moment that the session is no longer sure to live.
+async fn watch_tenure(session: &Session) {
+    loop {
+        let next_look = {
+            let mut books = session.books.lock();
+            session.check_tenure(&mut books);
+            books.assured_until.unwrap_or_else(|| Instant::now() + LONGEST_RETRY_DELAY.min(books.timeout / 8))
+        };
+        tokio::time::sleep_until(next_look.into()).await;
+    }
+}

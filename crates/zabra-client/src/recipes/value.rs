@@ -1,0 +1,44 @@
+use zabra_types::{Code, Stat};
+
+use super::Live;
+use crate::error::Tolerate;
+use crate::{Bytes, Client, Error, Watch};
+
+/// A znode's data and metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Value {
+    /// Its data.
+    pub data: Bytes,
+    /// Its metadata, as of the last change to its data.
+    pub stat: Stat,
+}
+
+impl Client {
+    /// Follows one znode, which is `None` while it does not exist. Cancelling leaves no watch.
+    ///
+    /// ```no_run
+    /// # async fn example(zk: zabra_client::Client) -> Result<(), zabra_client::Error> {
+    /// let mut settings = zk.watch_value("/config").await?;
+    /// println!("starting with {:?}", settings.get());
+    /// while let Ok(value) = settings.changed().await {
+    ///     println!("now {value:?}");
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn watch_value(&self, path: &str) -> Result<Live<Option<Value>>, Error> {
+        let path = path.to_owned();
+        Live::rereading(self, move |client| read(client, path.clone())).await
+    }
+}
+
+async fn read(client: Client, path: String) -> Result<(Option<Value>, Watch), Error> {
+    loop {
+        if let Some((data, stat, watch)) = client.get_and_watch(&path).await.tolerate(Code::NoNode)? {
+            return Ok((Some(Value { data, stat }), watch));
+        }
+        if let (None, watch) = client.exists_and_watch(&path).await? {
+            return Ok((None, watch));
+        }
+    }
+}

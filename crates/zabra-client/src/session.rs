@@ -1,0 +1,393 @@
+//! A client's bookkeeping: which requests are on their way, and what becomes of them when a connection or
+//! a session ends. The driver decides when those things happen.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, broadcast, oneshot, watch};
+use zabra_types::{Code, Inbox, Line, Reply, Request, Response, SessionId, WatchEvent, Zxid};
+use zabra_wire::{AUTH_XID, ConnectRequest, ConnectResponse, PING_XID};
+
+use crate::registry::{Registry, WatchKey};
+use crate::{Connector, Error, SessionState, SessionStates};
+
+/// The most requests that one client has unanswered. More are refused as [`Code::Throttled`].
+const MAX_OUTSTANDING: usize = 1 << 18;
+
+pub(crate) type Answer = Result<Result<Response, Code>, Error>;
+
+/// A request and who waits for it.
+pub(crate) struct Call {
+    pub(crate) request: Request,
+    /// The watch that a good reply arms.
+    pub(crate) watch: Option<WatchKey>,
+    pub(crate) caller: Option<oneshot::Sender<Answer>>,
+}
+
+impl Call {
+    pub(crate) fn unattended(request: Request) -> Self {
+        Self { request, watch: None, caller: None }
+    }
+
+    fn is_write(&self) -> bool {
+        matches!(
+            self.request,
+            Request::Write(_) | Request::Multi(_) | Request::Reconfig { .. } | Request::CloseSession
+        )
+    }
+
+    fn finish(self, answer: Answer) {
+        if let Some(caller) = self.caller {
+            _ = caller.send(answer);
+        }
+    }
+}
+
+/// A stretch of time for which the session is known to have lived without a break. Locks are held in one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tenure(u64);
+
+pub(crate) struct Session {
+    pub(crate) runtime: Handle,
+    pub(crate) max_request_bytes: usize,
+    /// Held from queueing a request until it is sent, which keeps requests in order. A node in this
+    /// process may reply during the send, so replies take only `books`.
+    line: Mutex<Option<Arc<dyn Line>>>,
+    pub(crate) books: Mutex<Books>,
+    pub(crate) tenure: watch::Sender<Tenure>,
+    /// Tells the driver to look at `books` again.
+    pub(crate) attention: Notify,
+    changes: broadcast::Sender<SessionState>,
+    is_stopped: watch::Sender<bool>,
+}
+
+pub(crate) struct Books {
+    pub(crate) state: SessionState,
+    /// 0 between sessions.
+    pub(crate) id: SessionId,
+    password: Vec<u8>,
+    pub(crate) timeout: Duration,
+    last_zxid: Zxid,
+    last_xid: i32,
+    /// Counts connections, so that a late word from an old one is ignored.
+    connection: u64,
+    unsent: VecDeque<Call>,
+    sent: VecDeque<Call>,
+    /// ZooKeeper answers these out of turn.
+    sent_auth: VecDeque<Call>,
+    credentials: Vec<Request>,
+    pub(crate) watches: Registry,
+    /// When the unanswered ping was sent.
+    pub(crate) ping_sent: Option<Instant>,
+    /// Until when the session is sure to live, with a third of its timeout to spare.
+    pub(crate) assured_until: Option<Instant>,
+    /// Set once there has been no server for so long that requests fail instead of waiting.
+    outage: Option<Error>,
+    pub(crate) replies: u64,
+}
+
+impl Session {
+    pub(crate) fn new(runtime: Handle, connector: &Connector) -> Self {
+        let books = Books {
+            state: SessionState::Disconnected,
+            id: 0,
+            password: Vec::new(),
+            timeout: connector.session_timeout,
+            last_zxid: 0,
+            last_xid: 0,
+            connection: 0,
+            unsent: VecDeque::new(),
+            sent: VecDeque::new(),
+            sent_auth: VecDeque::new(),
+            credentials: connector.credentials.clone(),
+            watches: Registry::default(),
+            ping_sent: None,
+            assured_until: None,
+            outage: None,
+            replies: 0,
+        };
+        Self {
+            runtime,
+            max_request_bytes: connector.max_request_bytes,
+            line: Mutex::new(None),
+            books: Mutex::new(books),
+            tenure: watch::Sender::new(Tenure(0)),
+            attention: Notify::new(),
+            changes: broadcast::Sender::new(SessionStates::BACKLOG),
+            is_stopped: watch::Sender::new(false),
+        }
+    }
+
+    pub(crate) fn states(&self) -> SessionStates {
+        let books = self.books.lock();
+        SessionStates::new(books.state, self.changes.subscribe())
+    }
+
+    fn enter(&self, books: &mut Books, state: SessionState) {
+        if books.state != state && books.state != SessionState::Closed {
+            books.state = state;
+            _ = self.changes.send(state);
+        }
+    }
+
+    /// Sends the call that `prepare` makes, or queues it until there is a connection. With `pinned`, only
+    /// in that session.
+    pub(crate) fn submit(&self, pinned: Option<SessionId>, prepare: impl FnOnce(&mut Books) -> Option<Call>) {
+        let line = self.line.lock();
+        let mut books = self.books.lock();
+        let Some(call) = prepare(&mut books) else { return };
+        let refusal = match &books.outage {
+            _ if books.state == SessionState::Closed => Some(Err(Error::Closed)),
+            _ if pinned.is_some_and(|id| id != books.id) => Some(Err(Error::SessionExpired)),
+            Some(outage) => Some(Err(outage.clone())),
+            None => {
+                (books.sent.len() + books.unsent.len() >= MAX_OUTSTANDING).then_some(Ok(Err(Code::Throttled)))
+            }
+        };
+        match (refusal, &*line) {
+            (Some(refusal), _) => call.finish(refusal),
+            (None, None) => books.unsent.push_back(call),
+            (None, Some(line)) => {
+                let (xid, request) = books.dispatch(call);
+                drop(books);
+                line.send(xid, request);
+            }
+        }
+    }
+
+    pub(crate) fn ping(&self) {
+        if let Some(line) = &*self.line.lock() {
+            self.books.lock().ping_sent = Some(Instant::now());
+            line.send(PING_XID, Request::Ping);
+        }
+    }
+
+    /// The handshake for the next connection, and where that connection is to deliver.
+    pub(crate) fn next_connection(self: &Arc<Self>, timeout: Duration) -> (ConnectRequest, Arc<dyn Inbox>) {
+        let mut books = self.books.lock();
+        books.connection += 1;
+        (books.handshake(timeout), Arc::new(Delivery { session: self.clone(), connection: books.connection }))
+    }
+
+    /// Takes a new connection into use: first credentials, then watches, then whatever waited. It is
+    /// refused if the session was given up during the handshake.
+    pub(crate) fn connected(
+        &self,
+        asked: &ConnectRequest,
+        asked_at: Instant,
+        granted: ConnectResponse,
+        new_line: Arc<dyn Line>,
+    ) -> bool {
+        let mut line = self.line.lock();
+        let mut books = self.books.lock();
+        if asked.session != books.id {
+            return false;
+        }
+        (books.id, books.password) = (granted.session, granted.password);
+        (books.timeout, books.outage) = (Duration::from_millis(granted.timeout_ms as u64), None);
+        self.assure(&mut books, asked_at);
+        let restoring = books.credentials.iter().cloned().chain(books.watches.to_restore(books.last_zxid));
+        let mut calls: Vec<Call> = restoring.map(Call::unattended).collect();
+        calls.extend(
+            books
+                .unsent
+                .drain(..)
+                .filter(|call| call.caller.as_ref().is_none_or(|caller| !caller.is_closed())),
+        );
+        let requests: Vec<(i32, Request)> = calls.into_iter().map(|call| books.dispatch(call)).collect();
+        // Whoever re-reads on hearing this is queued behind the restored watches.
+        books.watches.announce_gap();
+        self.enter(&mut books, SessionState::Connected(granted.session));
+        drop(books);
+        requests.into_iter().for_each(|(xid, request)| new_line.send(xid, request));
+        *line = Some(new_line);
+        true
+    }
+
+    pub(crate) fn disconnected(&self) {
+        let mut line = self.line.lock();
+        let mut books = self.books.lock();
+        *line = None;
+        books.recall();
+        if let SessionState::Connected(_) = books.state {
+            self.enter(&mut books, SessionState::Disconnected);
+        }
+    }
+
+    /// Gives the session up for expired, and returns the handshake that would have resumed it.
+    pub(crate) fn abandon(&self) -> Option<ConnectRequest> {
+        let mut line = self.line.lock();
+        let mut books = self.books.lock();
+        let handshake = Some(books.handshake(books.timeout)).filter(|handshake| handshake.session != 0)?;
+        *line = None;
+        books.recall();
+        self.end_session(&mut books, &Error::SessionExpired);
+        (books.id, books.password) = (0, Vec::new());
+        self.enter(&mut books, SessionState::Expired(handshake.session));
+        self.attention.notify_one();
+        Some(handshake)
+    }
+
+    fn end_session(&self, books: &mut Books, cause: &Error) {
+        self.end_tenure(books);
+        books.watches.end_session(cause);
+        books.unsent.drain(..).for_each(|call| call.finish(Err(cause.clone())));
+    }
+
+    /// Fails what waits for a connection, and all later requests until there is one.
+    pub(crate) fn declare_outage(&self, cause: &str) {
+        let mut books = self.books.lock();
+        let error = Error::Disconnected(cause.to_owned());
+        books.unsent.drain(..).for_each(|call| call.finish(Err(error.clone())));
+        books.outage = Some(error);
+    }
+
+    /// Takes no more requests. Locks count as lost from here on, before the ensemble hears of it.
+    pub(crate) fn begin_closing(&self) {
+        let mut books = self.books.lock();
+        self.end_session(&mut books, &Error::Closed);
+        self.enter(&mut books, SessionState::Closed);
+        self.attention.notify_one();
+    }
+
+    /// Sends the closeSession, behind everything else, and returns its answer to come.
+    pub(crate) fn send_close(&self) -> oneshot::Receiver<Answer> {
+        let (caller, answer) = oneshot::channel();
+        if let Some(line) = &*self.line.lock() {
+            let (xid, request) = self
+                .books
+                .lock()
+                .dispatch(Call { caller: Some(caller), ..Call::unattended(Request::CloseSession) });
+            line.send(xid, request);
+        }
+        answer
+    }
+
+    /// The driver is gone.
+    pub(crate) fn stopped(&self) {
+        self.begin_closing();
+        self.disconnected();
+        self.begin_closing();
+        self.is_stopped.send_replace(true);
+    }
+
+    pub(crate) async fn close(&self) {
+        self.begin_closing();
+        _ = self.is_stopped.subscribe().wait_for(|&is_stopped| is_stopped).await;
+    }
+
+    /// The server has answered a ping or handshake sent at `asked_at`.
+    fn assure(&self, books: &mut Books, asked_at: Instant) {
+        self.check_tenure(books);
+        books.assured_until = (books.state != SessionState::Closed).then(|| asked_at + books.timeout * 2 / 3);
+    }
+
+    /// The current tenure, unless the session may be about to expire. It goes by the clock, so it is right
+    /// even if the whole process has just woken from a pause.
+    pub(crate) fn check_tenure(&self, books: &mut Books) -> Option<Tenure> {
+        if Instant::now() >= books.assured_until? {
+            self.end_tenure(books);
+            return None;
+        }
+        Some(*self.tenure.borrow())
+    }
+
+    fn end_tenure(&self, books: &mut Books) {
+        books.assured_until = None;
+        self.tenure.send_modify(|tenure| tenure.0 += 1);
+    }
+}
+
+impl Books {
+    fn handshake(&self, timeout: Duration) -> ConnectRequest {
+        ConnectRequest {
+            last_zxid_seen: self.last_zxid,
+            timeout_ms: timeout.as_millis().min(i32::MAX as u128) as i32,
+            session: self.id,
+            password: self.password.clone(),
+            read_only: Some(false),
+        }
+    }
+
+    /// Books a call as sent, and returns what to send.
+    fn dispatch(&mut self, call: Call) -> (i32, Request) {
+        let request = call.request.clone();
+        if let Request::Auth { .. } = request {
+            self.sent_auth.push_back(call);
+            return (AUTH_XID, request);
+        }
+        self.last_xid = self.last_xid % i32::MAX + 1;
+        self.sent.push_back(call);
+        (self.last_xid, request)
+    }
+
+    /// Settles the calls that a lost connection leaves unanswered. A read goes again, unless a write behind
+    /// it may have been applied, which the read must not see.
+    fn recall(&mut self) {
+        (self.connection, self.ping_sent) = (self.connection + 1, None);
+        let mut is_before_a_write = false;
+        while let Some(call) = self.sent.pop_back().or_else(|| self.sent_auth.pop_back()) {
+            if call.is_write() {
+                is_before_a_write = true;
+                call.finish(Err(Error::OutcomeUnknown));
+            } else if is_before_a_write {
+                call.finish(Err(Error::Disconnected("the connection was lost".to_owned())));
+            } else if call.caller.is_some() {
+                self.unsent.push_front(call);
+            }
+        }
+    }
+}
+
+/// One connection's way back into the session.
+struct Delivery {
+    session: Arc<Session>,
+    connection: u64,
+}
+
+impl Inbox for Delivery {
+    fn reply(&self, Reply { xid, zxid, result }: Reply) {
+        let mut books = self.session.books.lock();
+        if books.connection != self.connection {
+            return;
+        }
+        books.replies += 1;
+        let call = match xid {
+            PING_XID => {
+                return books.ping_sent.take().into_iter().for_each(|at| self.session.assure(&mut books, at));
+            }
+            AUTH_XID => books.sent_auth.pop_front(),
+            _ => books.sent.pop_front(),
+        };
+        let Some(call) = call else { return };
+        match &call.request {
+            Request::Auth { .. } if result.is_ok() && !books.credentials.contains(&call.request) => {
+                books.credentials.push(call.request.clone());
+            }
+            // Until all of them are restored, the watches must be asked for again from the same zxid.
+            Request::Auth { .. } | Request::SetWatches(_) => {}
+            _ => books.last_zxid = books.last_zxid.max(zxid),
+        }
+        if let Some(watch) = &call.watch {
+            books.watches.arm(watch, &result);
+        }
+        drop(books);
+        call.finish(match result {
+            Err(Code::SessionExpired | Code::UnknownSession) => Err(Error::SessionExpired),
+            Err(Code::SessionMoved) => Err(Error::Disconnected("the session has moved".to_owned())),
+            Err(Code::ConnectionLoss) => Err(Error::OutcomeUnknown),
+            result => Ok(result),
+        });
+    }
+
+    fn event(&self, event: &WatchEvent) {
+        let mut books = self.session.books.lock();
+        if books.connection == self.connection {
+            books.replies += 1;
+            books.watches.fire(event);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! A client in the same process: no socket and no encoding, and a read is answered on the caller's thread.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use zabra_types::{Inbox, Line, Request};
+use zabra_wire::{ConnectRequest, ConnectResponse};
+
+use crate::handshake::{self, Attachment, Refusal};
+use crate::link::Link;
+use crate::outlet::Outlet;
+use crate::pipeline::{Call, Holdup};
+use crate::{Replica, Server, auth};
+
+struct DirectLine {
+    link: Arc<Link>,
+    replica: Arc<Replica>,
+}
+
+impl DirectLine {
+    fn advance(&self, call: Option<Call>) -> Holdup {
+        let state = self.replica.state.read();
+        let mut pipeline = self.link.pipeline.lock();
+        pipeline.waiting.extend(call);
+        pipeline.advance(&self.link, &self.replica, &state)
+    }
+
+    /// Starts the requests that could not be started when they were sent, until the connection ends.
+    async fn run(self: Arc<Self>, _attachment: Attachment) {
+        loop {
+            match self.advance(None) {
+                Holdup::Closed => return,
+                Holdup::Outbox => self.replica.outbox.room().await,
+                Holdup::Idle | Holdup::Backlog | Holdup::Pending => self.link.wake.notified().await,
+            }
+        }
+    }
+}
+
+impl Line for DirectLine {
+    fn send(&self, xid: i32, request: Request) {
+        self.link.traffic.count_requests(1);
+        self.replica.traffic.count_requests(1);
+        if matches!(self.advance(Some(Call { xid, request: Ok(request) })), Holdup::Outbox | Holdup::Closed) {
+            self.link.wake.notify_one();
+        }
+    }
+}
+
+impl Server {
+    /// Attaches a client in this process, which to ACLs is at 127.0.0.1. The future must run for as long as
+    /// the connection is wanted, and ends when the server ends the connection.
+    pub async fn connect_in_process(
+        &self,
+        request: &ConnectRequest,
+        inbox: Arc<dyn Inbox>,
+    ) -> Result<(ConnectResponse, Arc<dyn Line>, impl Future<Output = ()> + Send + use<>), Refusal> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let identities = vec![auth::ip_identity(address.ip())];
+        let (attachment, session) =
+            self.attach(request, address, identities, Outlet::InProcess(inbox)).await?;
+        let line = Arc::new(DirectLine { link: attachment.link.clone(), replica: self.replica.clone() });
+        Ok((handshake::response(request, Some(&session)), line.clone(), line.run(attachment)))
+    }
+}
