@@ -2,7 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schemas");
-    let schemas = ["tree.proto", "raft.proto", "files.proto", "peer.proto"];
+    let schemas = ["tree.proto", "raft.proto", "files.proto", "peer.proto", "admin.proto"];
     tonic_prost_build::configure()
         .bytes(".")
         .btree_map(".")

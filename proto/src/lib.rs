@@ -18,3 +18,10 @@ impl std::fmt::Debug for Batch {
         std::fmt::Display::fmt(self, f)
     }
 }
+
+impl Member {
+    /// Whether it is to vote, once it can.
+    pub fn wants_vote(&self) -> bool {
+        !self.observer && !self.leaving
+    }
+}

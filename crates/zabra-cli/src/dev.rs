@@ -28,13 +28,17 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         nodes = start(&options) => nodes?,
         () = signals.received() => return Ok(()),
     };
-    let port = options.port;
+    let (port, program) = (options.port, std::env::args().next().unwrap_or_default());
+    let zabra = if port == 2181 { program } else { format!("{program} --server 127.0.0.1:{port}") };
+    let console = first.http_address().context("the console has no address")?;
     println!(
         "zabra is running three members, with their data in {dir}\n\n  \
-         Connect string:  127.0.0.1:{port},127.0.0.1:{},127.0.0.1:{}\n\n\
-         Try it from another terminal:\n\n  \
-         zkCli.sh -server 127.0.0.1:{port}\n  \
-         echo srvr | nc 127.0.0.1 {port}\n\n\
+         Connect string:  127.0.0.1:{port},127.0.0.1:{},127.0.0.1:{}\n  \
+         Console:         http://{console}/\n\n\
+         Try it from another terminal, or with any ZooKeeper client:\n\n  \
+         {zabra} create /hello world\n  \
+         {zabra} get /hello\n  \
+         {zabra} status\n\n\
          Ctrl-C stops it and keeps the data.",
         port + 1,
         port + 2,
@@ -66,6 +70,7 @@ async fn start(Options { port, dir }: &Options) -> anyhow::Result<[Node; 3]> {
             .members(members.clone())
             .secret(&secret)
             .client_listener(format!("127.0.0.1:{}", port + id - 1))
+            .http_listener("127.0.0.1:0")
             .settings(settings.clone())
             .start()
     };

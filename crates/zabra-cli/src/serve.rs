@@ -1,29 +1,35 @@
 //! `zabra serve`: one member, until it is told to stop.
 
-use std::path::Path;
 use std::time::Duration;
 
 use zabra::{Node, NodeErrorKind};
 
-use crate::config;
+use crate::config::Source;
 use crate::process::{self, StopSignals};
 
 /// How often a member that is not ready says why.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(3);
 
-pub(crate) async fn run(config_path: &Path) -> anyhow::Result<()> {
+pub(crate) async fn run(source: &Source) -> anyhow::Result<()> {
     process::prepare_to_serve("info");
     let mut signals = StopSignals::catch()?;
-    let config = config::load(config_path)?;
+    let config = source.load()?;
     if !config.ignored_keys.is_empty() {
         tracing::warn!("these settings have no effect on zabra: {}", config.ignored_keys.join(", "));
     }
+    let mut builder = config.builder;
+    if let Some(address) = config.default_http_address {
+        builder = builder.http_listener_if_free(address);
+    }
     let node = tokio::select! {
-        started = config.builder.start() => started?,
+        started = builder.start() => started?,
         () = signals.received() => return Ok(()),
     };
     if let Some(address) = node.client_address() {
         tracing::info!("member {} is listening for clients on {address}", node.id());
+    }
+    if let Some(address) = node.http_address() {
+        tracing::info!("the console is at http://{address}/");
     }
     tokio::select! {
         () = signals.received() => tracing::info!("stopping"),

@@ -32,18 +32,23 @@ pub(crate) struct TcpDialer {
     hosts: VecDeque<String>,
 }
 
+pub(crate) fn parse_hosts(list: &str) -> Result<Vec<String>, Error> {
+    let with_port = |host: &str| match host.rsplit_once(':').filter(|_| !host.ends_with(']')) {
+        None => Ok(format!("{host}:{DEFAULT_PORT}")),
+        Some((_, port)) if port.parse::<u16>().is_ok() => Ok(host.to_owned()),
+        Some(_) => Err(Error::Invalid(format!("{host:?} is not a host:port"))),
+    };
+    let hosts = list.split(',').map(str::trim).filter(|host| !host.is_empty()).map(with_port);
+    let hosts = hosts.collect::<Result<Vec<String>, Error>>()?;
+    if hosts.is_empty() {
+        return Err(Error::Invalid("the connect string names no server".to_owned()));
+    }
+    Ok(hosts)
+}
+
 impl TcpDialer {
     pub(crate) fn new(list: &str) -> Result<Self, Error> {
-        let with_port = |host: &str| match host.rsplit_once(':').filter(|_| !host.ends_with(']')) {
-            None => Ok(format!("{host}:{DEFAULT_PORT}")),
-            Some((_, port)) if port.parse::<u16>().is_ok() => Ok(host.to_owned()),
-            Some(_) => Err(Error::Invalid(format!("{host:?} is not a host:port"))),
-        };
-        let hosts = list.split(',').map(str::trim).filter(|host| !host.is_empty()).map(with_port);
-        let mut hosts = hosts.collect::<Result<Vec<String>, Error>>()?;
-        if hosts.is_empty() {
-            return Err(Error::Invalid("the connect string names no server".to_owned()));
-        }
+        let mut hosts = parse_hosts(list)?;
         fastrand::shuffle(&mut hosts);
         Ok(Self { hosts: hosts.into() })
     }

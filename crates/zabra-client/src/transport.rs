@@ -54,6 +54,11 @@ pub async fn connect_through(
     client.first_session().await.map(|()| client)
 }
 
+/// The `host:port`s of a connect string.
+pub fn parse_hosts(connect_string: &str) -> Result<Vec<String>, Error> {
+    crate::tcp::parse_hosts(connect_string.split('/').next().unwrap_or_default())
+}
+
 /// Makes `client` give its session up for expired, and returns the handshake that would resume it.
 pub fn abandon_session(client: &Client) -> Option<ConnectRequest> {
     client.session().abandon()

@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
-use openraft::{Instant, ReadPolicy};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::Status;
 use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
 
+use crate::forming::Seed;
 use crate::log_store::LogStore;
 use crate::network::Network;
 use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
@@ -38,7 +39,9 @@ pub struct Consensus {
     pub(crate) spool_path: PathBuf,
     /// What keeps this data directory from having a place in an ensemble.
     pub(crate) obstacle: Mutex<Option<String>>,
-    machine: Arc<dyn Machine>,
+    pub(crate) seed: Mutex<Option<Seed>>,
+    pub(crate) machine: Arc<dyn Machine>,
+    last_renewal: Mutex<Option<Instant>>,
     view: watch::Receiver<View>,
 }
 
@@ -62,6 +65,8 @@ pub struct Progress {
     pub checkpoints: Latencies,
     /// How often it has learned of a new leader.
     pub leader_changes: u64,
+    /// How often its digest has differed from the leader's.
+    pub digest_mismatches: u64,
     /// Snapshots taken from a leader since it started.
     pub snapshots_installed: u64,
     /// On a leader: the ids of the other members that answer and keep up.
@@ -96,9 +101,19 @@ impl Consensus {
         raft.is_initialized().await.map_err(Failure::internal)?;
         let (view_sender, view) = watch::channel(View::of(&raft.server_metrics().borrow_watched()));
         let (nameplate, spool_path) = (storage.nameplate, storage.directory.spool_path());
-        let obstacle = Mutex::new(None);
-        let consensus =
-            Arc::new(Self { raft, nameplate, peers, outbox, signals, spool_path, obstacle, machine, view });
+        let consensus = Arc::new(Self {
+            raft,
+            nameplate,
+            peers,
+            outbox,
+            signals,
+            spool_path,
+            obstacle: Mutex::new(None),
+            seed: Mutex::new(Seed::find(storage.directory.seed_path())?),
+            machine,
+            last_renewal: Mutex::new(None),
+            view,
+        });
 
         if let Some((listener, tls)) = listener.zip(tls) {
             tokio::spawn(service::listen(consensus.clone(), listener, tls));
@@ -127,6 +142,11 @@ impl Consensus {
         self.view.borrow().membership.get_node(&self.nameplate.raft_id).is_some()
     }
 
+    /// Whether a leader with a quorum has lately confirmed this member.
+    pub(crate) fn is_in_touch(&self) -> bool {
+        self.last_renewal.lock().is_some_and(|renewal| renewal.elapsed() < CALL_TIMEOUT)
+    }
+
     /// Has a quorum-backed leader renew `sessions`, and waits until this member has applied all that the
     /// leader had committed. With no sessions, it is a check that this member is in touch and up to date.
     pub async fn renew(&self, sessions: Vec<i64>) -> Result<Renewal, Unavailable> {
@@ -134,8 +154,11 @@ impl Consensus {
         let leader = view.borrow_and_update().leader.clone().filter(|_| self.is_member());
         let leader = leader.ok_or_else(|| Unavailable("none is known".to_owned()))?;
         let confirmed = async {
-            let RenewResponse { refused, committed_index } = self.ask_to_renew(&leader, sessions).await?;
+            let RenewResponse { refused, committed_index, mark } =
+                self.ask_to_renew(&leader, sessions).await?;
             _ = self.signals.applied_end.subscribe().wait_for(|&end| end > committed_index).await;
+            mark.into_iter().for_each(|mark| self.signals.digests.check(mark));
+            *self.last_renewal.lock() = Some(Instant::now());
             Ok(Renewal { refused })
         };
         tokio::select! {
@@ -159,7 +182,7 @@ impl Consensus {
     pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, Status> {
         let confirmed = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(failed)?;
         let refused = self.machine.renew(confirmed.committed_leader_id().term, sessions);
-        Ok(RenewResponse { refused, committed_index: confirmed.index() })
+        Ok(RenewResponse { refused, committed_index: confirmed.index(), mark: self.signals.digests.latest() })
     }
 
     /// Appends commands that only the leader of `term` may decide on, and says whether they were applied.
@@ -176,13 +199,10 @@ impl Consensus {
     pub fn progress(&self) -> Progress {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let known = metrics.last_log_index.max(metrics.cluster_committed.map(|id| id.index));
-        let answers = |raft_id| {
-            let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
-            raft_id != metrics.id && heard.is_some_and(|heard| heard.elapsed() < CALL_TIMEOUT)
-        };
+
         let members = current_members(metrics.membership_config.membership()).into_iter();
         let in_step =
-            members.filter(|&(raft_id, _)| answers(raft_id) && steward::is_caught_up(&metrics, raft_id));
+            members.filter(|&(raft_id, _)| raft_id != metrics.id && steward::is_caught_up(&metrics, raft_id));
         Progress {
             unapplied_entries: known
                 .unwrap_or(0)
@@ -191,6 +211,7 @@ impl Consensus {
             commits: self.outbox.commit_latency.read(),
             checkpoints: self.signals.checkpoint_latency.read(),
             leader_changes: self.signals.leader_changes.load(Ordering::Relaxed),
+            digest_mismatches: self.signals.digests.mismatches.load(Ordering::Relaxed),
             snapshots_installed: self.signals.snapshots_installed.load(Ordering::Relaxed),
             in_step: in_step.map(|(_, member)| member.id).collect(),
         }
@@ -202,10 +223,7 @@ impl Consensus {
             return obstacle;
         }
         let view = self.view.borrow().clone();
-        let members: Vec<_> = match current_members(view.membership.membership()) {
-            none if none.is_empty() => self.peers.configured.iter().map(crate::Member::to_record).collect(),
-            members => members.into_iter().map(|(_, record)| record.clone()).collect(),
-        };
+        let members = self.known_members().into_iter().map(|(_, record)| record).collect();
         let (greetings, absent) = forming::roll_call(self, members).await;
         let is_foreign = |ensemble| ensemble != 0 && ensemble != self.ensemble() && self.ensemble() != 0;
         let foreign = greetings.iter().find(|greeting| is_foreign(greeting.ensemble));

@@ -1,6 +1,7 @@
 //! How a blank data directory becomes a member: by founding an ensemble, or by joining one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,16 +10,36 @@ use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
 use tonic::Status;
 use zabra_proto::{self as proto, Greeting, JoinRequest};
+use zabra_store::snapshot;
 
 use crate::config::is_wildcard;
+use crate::convert::Convert;
 use crate::peers::{Lane, answer, cause_of};
-use crate::raft::{Membership, RaftId, current_members};
+use crate::raft::{Membership, RaftId, Vote, current_members};
 use crate::secret::random_id;
 use crate::service::failed;
+use crate::state_machine::Image;
 use crate::{Consensus, Failure, Member};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
+
+/// How often a member that has a place checks that it still has.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Old data that this member could found a new ensemble with.
+#[derive(Clone, Debug)]
+pub(crate) struct Seed {
+    path: PathBuf,
+    zxid: i64,
+}
+
+impl Seed {
+    pub(crate) fn find(path: PathBuf) -> Result<Option<Self>, Failure> {
+        let head = path.exists().then(|| snapshot::open(&path)).transpose()?.map(|(head, _)| head);
+        Ok(head.map(|head| Self { path, zxid: head.zxid }))
+    }
+}
 
 pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
     Greeting {
@@ -26,6 +47,7 @@ pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
         raft_id: consensus.nameplate.raft_id,
         ensemble: consensus.ensemble(),
         healing: consensus.nameplate.healing,
+        seed: consensus.seed.lock().as_ref().map(|seed| seed.zxid),
         configured: consensus.peers.configured.iter().map(Member::to_record).collect(),
     }
 }
@@ -42,6 +64,24 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
         delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
     }
     *consensus.obstacle.lock() = None;
+    // Only with the tree safely applied here is the seed of no more use.
+    _ = consensus.signals.applied_end.subscribe().wait_for(|&end| end > 0).await;
+    if let Some(seed) = consensus.seed.lock().take() {
+        _ = std::fs::remove_file(seed.path);
+    }
+    loop {
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        let removal = if consensus.is_in_touch() { None } else { rejoin(&consensus).await };
+        *consensus.obstacle.lock() = removal;
+    }
+}
+
+/// A member that was removed may never have been told, and may have been added again. Says so if it is out.
+async fn rejoin(consensus: &Consensus) -> Option<String> {
+    let (mut greetings, _) = roll_call(consensus, greeting(consensus).configured).await;
+    greetings.retain(|greeting| greeting.ensemble == consensus.ensemble());
+    let refusal = join(consensus, &greetings).await.err()??;
+    (refusal.code() == tonic::Code::NotFound).then(|| refusal.message().to_owned())
 }
 
 /// An uncommitted entry that adds a learner may be lost with its leader, so that is not yet a place.
@@ -87,14 +127,25 @@ async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
         return Err("the configured members belong to different ensembles".to_owned());
     }
     if !ensembles.is_empty() {
-        return join(consensus, &greetings).await.map_err(|refusal| refusal.or(absent).unwrap_or_default());
+        // A founding member is sent the tree unasked. Any other would be throwing its seed away.
+        if let Some(Seed { path, .. }) = consensus.seed.lock().as_ref() {
+            return Err(format!(
+                "the others already have an ensemble; empty them to start from {}, or delete it to join them",
+                path.display()
+            ));
+        }
+        let explain = |refusal: Status| format!("cannot join the ensemble: {}", cause_of(&refusal));
+        return join(consensus, &greetings)
+            .await
+            .map_err(|refusal| refusal.map(explain).or(absent).unwrap_or_default());
     }
     // Any member that does not answer may hold the data of an ensemble that already exists.
     if let Some(absent) = absent {
         return Err(format!("{absent}; a new ensemble forms once all its members are up"));
     }
     greetings.insert(0, own);
-    if greetings.iter().any(|greeting| greeting.healing) {
+    let has_seed = greetings.iter().any(|greeting| greeting.seed.is_some());
+    if !has_seed && greetings.iter().any(|greeting| greeting.healing) {
         return Err("a member has lost its data and no other has any; restore a backup".to_owned());
     }
     let roles =
@@ -103,9 +154,13 @@ async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
     if let Some(other) = greetings.iter().find(|greeting| roles(greeting) != own_roles) {
         return Err(format!("member {} is configured with different members", other.member_id));
     }
-    match own_roles.iter().find(|(_, is_observer)| !**is_observer) {
-        Some((&founder, _)) if founder != consensus.nameplate.member_id => {
-            Err(format!("member {founder} has yet to form the ensemble"))
+    let voters = greetings.iter().filter(|greeting| own_roles.get(&greeting.member_id) != Some(&true));
+    match voters.max_by_key(|greeting| (greeting.seed, std::cmp::Reverse(greeting.member_id))) {
+        Some(founder) if has_seed && founder.seed.is_none() => {
+            Err("only an observer has data to start from, and a voter must".to_owned())
+        }
+        Some(founder) if founder.member_id != consensus.nameplate.member_id => {
+            Err(format!("member {} has yet to form the ensemble", founder.member_id))
         }
         _ => found(consensus, &greetings).await.map_err(|failure| failure.to_string()),
     }
@@ -117,18 +172,35 @@ async fn found(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Fail
         let spellings =
             greetings.iter().flat_map(|greeting| &greeting.configured).filter(|member| member.id == id);
         let best = spellings.min_by_key(|member| is_wildcard(&member.address)).cloned().unwrap_or_default();
-        proto::Member { id, ensemble, ..best }
+        proto::Member { id, ensemble, generation: 1, ..best }
     };
     let members: BTreeMap<RaftId, _> =
         greetings.iter().map(|g| (g.raft_id, record_of(g.member_id))).collect();
     let voters = members.iter().filter(|(_, member)| !member.observer).map(|(&raft_id, _)| raft_id).collect();
     let membership = Membership::new(vec![voters], members).map_err(Failure::internal)?;
-    tracing::info!("forming a new ensemble");
-    consensus.raft.initialize(membership).await.map_err(Failure::internal)
+    let Some(Seed { path, zxid }) = consensus.seed.lock().clone() else {
+        tracing::info!("forming a new ensemble");
+        return consensus.raft.initialize(membership).await.map_err(Failure::internal);
+    };
+    tracing::info!("forming a new ensemble from the data up to zxid {zxid:#x}");
+    // The seed arrives as if from a leader of term 1 that has since vanished. The log then begins after it,
+    // so every other member is sent it as a snapshot.
+    let (head, pages) = snapshot::open(&path)?;
+    let position = Some(proto::LogId { term: 1, index: 1 });
+    let head = proto::Head {
+        applied: position,
+        membership_id: position,
+        membership: Some(membership.into_proto()),
+        ..head
+    };
+    let installed = consensus
+        .raft
+        .install_full_snapshot(Vote::new_committed(1, 0), Image { head, pages }.into_snapshot());
+    installed.await.map(drop).map_err(Failure::internal)
 }
 
 /// Asks each member of the ensemble in turn. The error is the last refusal, if there was anyone to ask.
-async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Option<String>> {
+async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Option<Status>> {
     let request = JoinRequest {
         member_id: consensus.nameplate.member_id,
         raft_id: consensus.nameplate.raft_id,
@@ -141,7 +213,10 @@ async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Optio
             .await
         {
             Ok(_) => return Ok(()),
-            Err(status) => refusal = Some(format!("cannot join the ensemble: {}", cause_of(&status))),
+            Err(status) => {
+                refusal =
+                    refusal.filter(|first: &Status| first.code() == tonic::Code::NotFound).or(Some(status))
+            }
         }
     }
     Err(refusal)
@@ -157,9 +232,14 @@ pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result
         return answer(peer.client.join(JoinRequest { relayed: true, ..request })).await.map(drop);
     }
     let members = current_members(view.membership.membership());
-    let (raft_id, record) =
-        members.into_iter().find(|(_, record)| record.id == request.member_id).ok_or_else(|| {
-            failed(format!("{} is not a member; `zabra member add` makes it one", request.member_id))
+    let (raft_id, record) = members
+        .into_iter()
+        .find(|(_, record)| record.id == request.member_id && !record.leaving)
+        .ok_or_else(|| {
+            Status::not_found(format!(
+                "{} is not a member; `zabra member add` makes it one",
+                request.member_id
+            ))
         })?;
     if raft_id == request.raft_id {
         return consensus
@@ -169,8 +249,19 @@ pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result
             .map(drop)
             .map_err(failed);
     }
-    tracing::info!("member {} is joining with a blank data directory", record.id);
+    // Or a machine that was replaced could come back and push its replacement out.
+    if consensus
+        .peers
+        .greet(record)
+        .await
+        .map_err(|cause| failed(format!("the leader cannot reach it: {cause}")))?
+        .raft_id
+        != request.raft_id
+    {
+        return Err(Status::not_found(format!("another node is member {} now", record.id)));
+    }
+    tracing::info!("member {} is joining with a new data directory", record.id);
     let successor = proto::Member { generation: record.generation + 1, ..record.clone() };
-    let change = ChangeMembers::AddNodes([(request.raft_id, successor)].into());
+    let change = ChangeMembers::SetNodes([(request.raft_id, successor)].into());
     consensus.raft.change_membership(change, true).await.map(drop).map_err(failed)
 }

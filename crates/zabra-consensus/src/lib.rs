@@ -6,6 +6,7 @@
 mod config;
 mod consensus;
 mod convert;
+mod digests;
 mod failover;
 mod failure;
 mod forming;
@@ -14,6 +15,8 @@ mod histogram;
 mod log_store;
 mod machine;
 mod network;
+mod operator;
+mod orders;
 mod outbox;
 mod peers;
 mod raft;
@@ -24,15 +27,19 @@ mod steward;
 mod storage;
 #[cfg(test)]
 mod storage_suite;
+mod survey;
 mod view;
 
 pub use config::{Config, Member};
 pub use consensus::{Consensus, Progress, Renewal};
 pub use failure::{Failure, Unavailable};
 pub use histogram::{Histogram, Latencies};
-pub use machine::{Machine, Step};
+pub use machine::{Machine, Step, Summary};
+pub use operator::{OPERATOR_WORD, Operator};
+pub use orders::{Order, OrderError};
 pub use outbox::Outbox;
 pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes};
+pub use service::accept;
 pub use storage::Storage;
 pub use view::{Role, View};
 

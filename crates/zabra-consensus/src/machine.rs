@@ -22,6 +22,21 @@ pub enum Step {
     },
 }
 
+/// A [`Machine`] in a few numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The last write applied.
+    pub zxid: i64,
+    /// A hash of the whole state.
+    pub digest: u64,
+    /// The sessions connected to this member.
+    pub local_sessions: u64,
+    /// Roughly how many bytes [`Machine::freeze`] would give.
+    pub stored_bytes: u64,
+    /// Roughly how many bytes [`Machine::freeze_changes`] would give.
+    pub changed_bytes: u64,
+}
+
 /// The state that is replicated.
 pub trait Machine: Send + Sync + 'static {
     /// Applies committed steps, in order. An error stops the member.
@@ -33,8 +48,8 @@ pub trait Machine: Send + Sync + 'static {
     /// The head as of now, and the pages changed since this was last called or the state was restored.
     fn freeze_changes(&self) -> (Bytes, Pages<'static>);
 
-    /// Roughly how many bytes [`Self::freeze_changes`] would give.
-    fn changed_bytes(&self) -> u64;
+    /// The state in a few numbers. It is asked for after every apply, so it must be quick.
+    fn summary(&self) -> Summary;
 
     /// Replaces the whole state.
     fn restore(&self, head: Bytes, pages: PageReader<'_>) -> Result<(), RecordError>;

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
+use zabra_proto::admin_client::AdminClient;
 use zabra_proto::peer_client::PeerClient;
 use zabra_proto::{self as proto, Greeting, Nothing};
 
@@ -43,7 +44,7 @@ pub(crate) enum Lane {
 
 pub(crate) struct Peers {
     /// A single node has no secret, and nobody to call.
-    tls: Option<Tls>,
+    pub(crate) tls: Option<Tls>,
     pub(crate) configured: Vec<Member>,
     channels: Mutex<HashMap<(u64, Lane), Route>>,
 }
@@ -100,17 +101,24 @@ impl Peers {
     }
 
     /// Connects when first used and again after any failure, resolving the name each time.
-    pub(crate) fn connect(&self, raft_id: RaftId, record: &proto::Member, lane: Lane) -> Peer {
+    fn channel(&self, record: &proto::Member, lane: Lane) -> Channel {
         let addresses = self.addresses(record);
         let mut channels = self.channels.lock();
         let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
-        let channel = known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
+        known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
             let (tls, targets) = (self.tls.clone(), addresses.clone());
             let channel = lazy_channel(move || dial(tls.clone(), targets.clone()));
             channels.insert((record.id, lane), (addresses, channel.clone()));
             channel
-        });
-        let client = PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        })
+    }
+
+    pub(crate) fn admin(&self, record: &proto::Member) -> AdminClient<Channel> {
+        AdminClient::new(self.channel(record, Lane::Control))
+    }
+
+    pub(crate) fn connect(&self, raft_id: RaftId, record: &proto::Member, lane: Lane) -> Peer {
+        let client = PeerClient::new(self.channel(record, lane)).max_decoding_message_size(MAX_MESSAGE_BYTES);
         Peer { client, recipient: recipient(record.ensemble, raft_id) }
     }
 

@@ -9,15 +9,19 @@ use futures_util::{Stream, StreamExt};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use openraft::raft::TransferLeaderRequest;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 use tonic::{Request, Response, Status, Streaming};
+use tower::Service as _;
+use zabra_proto::admin_server::AdminServer;
 use zabra_proto::peer_server::{Peer, PeerServer};
 use zabra_proto::{self as proto, Nothing};
 use zabra_store::snapshot;
 
 use crate::convert::{Convert, required};
+use crate::operator::OPERATOR_WELCOME;
 use crate::peers::{
     CALL_TIMEOUT, KEEP_ALIVE_INTERVAL, MAX_MESSAGE_BYTES, RECIPIENT_KEY, STREAM_WINDOW_BYTES, recipient,
 };
@@ -28,17 +32,31 @@ use crate::{Consensus, Failure, forming, forwarding};
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
 
+/// The next connection. A failure, which usually means that file descriptors have run out, is waited out.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+        }
+        sleep(std::time::Duration::from_millis(100)).await;
+    }
+}
+
+impl Consensus {
+    /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
+    pub async fn serve_operator(self: Arc<Self>, mut socket: TcpStream) -> std::io::Result<()> {
+        let Some(tls) = self.peers.tls.clone() else { return Ok(()) };
+        socket.write_u8(OPERATOR_WELCOME).await?;
+        serve(self, timeout(CALL_TIMEOUT, tls.accept(socket)).await??).await;
+        Ok(())
+    }
+}
+
 pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls: Tls) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     loop {
-        let (socket, from) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                tracing::warn!("cannot accept a peer: {error}");
-                sleep(KEEP_ALIVE_INTERVAL / 10).await;
-                continue;
-            }
-        };
+        let (socket, from) = accept(&listener).await;
         let Ok(permit) = handshakes.clone().try_acquire_owned() else { continue };
         let (consensus, tls) = (consensus.clone(), tls.clone());
         tokio::spawn(async move {
@@ -54,7 +72,12 @@ pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls
 }
 
 async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<TcpStream>) {
-    let service = PeerServer::new(Service(consensus)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let peer = PeerServer::new(Service(consensus.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let admin = AdminServer::new(Service(consensus));
+    let service = tower::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
+        let is_admin = request.uri().path().starts_with("/zabra.Admin/");
+        if is_admin { admin.clone().call(request) } else { peer.clone().call(request) }
+    });
     let ended = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(KEEP_ALIVE_INTERVAL)
@@ -68,7 +91,7 @@ async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStrea
     }
 }
 
-struct Service(Arc<Consensus>);
+pub(crate) struct Service(pub(crate) Arc<Consensus>);
 
 pub(crate) fn failed(cause: impl ToString) -> Status {
     Status::failed_precondition(cause.to_string())

@@ -11,10 +11,11 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use zabra_proto::{Batch, BatchNumber, Head, Nameplate};
+use zabra_proto::{Batch, BatchNumber, Head, Mark, Nameplate};
 use zabra_store::{Checkpoint, Pages, StoreError};
 
 use crate::convert::{Convert, required};
+use crate::digests::Digests;
 use crate::failure::Alarm;
 use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
 use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, storage};
@@ -55,6 +56,7 @@ pub(crate) struct Signals {
     /// The index after the last one applied.
     pub(crate) applied_end: watch::Sender<u64>,
     pub(crate) checkpoint_due: Notify,
+    pub(crate) digests: Digests,
     pub(crate) sync_latency: Histogram,
     pub(crate) checkpoint_latency: Histogram,
     pub(crate) leader_changes: AtomicU64,
@@ -89,7 +91,7 @@ impl StateMachine {
         checkpoint_bytes: Option<u64>,
     ) -> Self {
         let head = storage.checkpoint.lock().head().cloned().unwrap_or_default();
-        Self {
+        let state = Self {
             durable: Arc::new(Durable { machine, checkpoint: storage.checkpoint.clone(), signals }),
             outbox,
             nameplate: storage.nameplate,
@@ -97,7 +99,9 @@ impl StateMachine {
             last_batches: head.last_batches,
             checkpoint_bytes,
             bytes_since_checkpoint: 0,
-        }
+        };
+        state.publish();
+        state
     }
 
     fn image(&self, (machine, pages): (Bytes, Pages<'static>)) -> Image {
@@ -107,33 +111,40 @@ impl StateMachine {
             membership: Some(self.meta.last_membership.membership().clone().into_proto()),
             last_batches: self.last_batches.clone(),
             machine,
+            zxid: self.durable.machine.summary().zxid,
         };
         Image { head, pages }
     }
 
-    fn step_for(&mut self, entry: Entry) -> Option<Step> {
+    fn add_steps(&mut self, entry: Entry, steps: &mut Vec<Step>) {
         self.meta.last_log_id = Some(entry.log_id);
         self.bytes_since_checkpoint += ENTRY_OVERHEAD_BYTES;
         match entry.payload {
-            EntryPayload::Blank => Some(Step::NewLeader),
+            // An ensemble founded from a seed has members that no entry has told of.
+            EntryPayload::Blank => steps.extend([Step::NewLeader, self.members()]),
             EntryPayload::Normal(batch) => {
                 self.bytes_since_checkpoint += batch.commands.len() as u64;
-                let is_own = batch.origin == self.nameplate.raft_id;
-                self.admit(&batch).then_some(Step::Commands {
-                    time_ms: batch.time_ms,
-                    is_own,
-                    payload: batch.commands,
-                })
+                if self.admit(&batch) {
+                    let is_own = batch.origin == self.nameplate.raft_id && batch.run == self.nameplate.run;
+                    steps.push(Step::Commands { time_ms: batch.time_ms, is_own, payload: batch.commands });
+                }
             }
             EntryPayload::Membership(membership) => {
                 self.last_batches.retain(|origin, _| membership.get_node(origin).is_some());
-                let members =
-                    current_members(&membership).into_iter().map(|(_, record)| Member::from_record(record));
-                let step = Step::Members(members.collect());
                 self.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
-                Some(step)
+                steps.push(self.members());
             }
         }
+    }
+
+    fn members(&self) -> Step {
+        let members = current_members(self.meta.last_membership.membership()).into_iter();
+        Step::Members(
+            members
+                .filter(|(_, record)| !record.leaving)
+                .map(|(_, record)| Member::from_record(record))
+                .collect(),
+        )
     }
 
     /// Lets through each member's batches once and in order. A repeat has been applied already; one after a
@@ -162,13 +173,17 @@ impl StateMachine {
         {
             self.outbox.confirm(last.sequence);
         }
-        signals.applied_end.send_replace(self.meta.last_log_id.map_or(0, |id| id.index + 1));
+        let summary = machine.summary();
+        if let Some(LogId { index, .. }) = self.meta.last_log_id {
+            signals.digests.record(Mark { index, digest: summary.digest });
+            signals.applied_end.send_replace(index + 1);
+        }
         // A checkpoint that would write more than twice the log it replaces can wait.
         let is_due = match self.checkpoint_bytes {
             Some(bytes) => self.bytes_since_checkpoint >= bytes,
             None => {
                 self.bytes_since_checkpoint >= MIN_CHECKPOINT_BYTES
-                    && self.bytes_since_checkpoint >= machine.changed_bytes() / 2
+                    && self.bytes_since_checkpoint >= summary.changed_bytes / 2
             }
         };
         if is_due {
@@ -196,7 +211,7 @@ impl RaftStateMachine<Types> for StateMachine {
             while !is_over && self.bytes_since_checkpoint < turn_ends_at {
                 match entries.next().await.transpose()? {
                     Some((entry, responder)) => {
-                        steps.extend(self.step_for(entry));
+                        self.add_steps(entry, &mut steps);
                         responders.extend(responder);
                     }
                     None => is_over = true,

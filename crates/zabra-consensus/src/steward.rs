@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{ChangeMembers, Precondition};
+use openraft::{ChangeMembers, Instant, Precondition};
 use zabra_proto as proto;
 
+use crate::peers::CALL_TIMEOUT;
 use crate::raft::{Membership, RaftId, Types, current_members};
 use crate::{Consensus, Role};
 
@@ -40,9 +41,12 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
     }
 }
 
+/// On the leader: whether a data directory answers and keeps up.
 pub(crate) fn is_caught_up(metrics: &openraft::RaftMetrics<Types>, raft_id: RaftId) -> bool {
     let matched = metrics.replication.as_ref().and_then(|progress| *progress.get(&raft_id)?);
+    let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
     matched.is_some_and(|matched| matched.index + CAUGHT_UP_ENTRIES >= metrics.last_log_index.unwrap_or(0))
+        && heard.is_some_and(|heard| heard.elapsed() < CALL_TIMEOUT)
 }
 
 fn next_change(
@@ -56,7 +60,7 @@ fn next_change(
     };
     let current = current_members(membership);
     let mut wanted = BTreeSet::new();
-    for &(raft_id, member) in current.iter().filter(|(_, member)| !member.observer) {
+    for &(raft_id, member) in current.iter().filter(|(_, member)| member.wants_vote()) {
         if voters.contains(&raft_id) || is_caught_up(raft_id) {
             wanted.insert(raft_id);
         } else {
@@ -71,7 +75,8 @@ fn next_change(
     if wanted != *voters && !wanted.is_empty() {
         return Some(ChangeMembers::ReplaceAllVoters(wanted));
     }
-    let is_current = |raft_id: &RaftId| current.iter().any(|(current, _)| current == raft_id);
+    let is_current =
+        |raft_id: &RaftId| current.iter().any(|(current, member)| current == raft_id && !member.leaving);
     let replaced: BTreeSet<RaftId> =
         membership.non_write_voter_ids().filter(|learner| !is_current(learner)).collect();
     (!replaced.is_empty()).then_some(ChangeMembers::RemoveNodes(replaced))

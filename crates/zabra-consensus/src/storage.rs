@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use openraft::RaftLogReader;
+use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use zabra_proto::{Nameplate, RenewRequest};
 use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, DataDirectory, Log, Store, StoreError};
 
+use crate::log_store::LogStore;
 use crate::peers::{Lane, Peers, answer};
 use crate::secret::{Tls, random_id};
+use crate::state_machine::{Signals, StateMachine};
 use crate::{Config, Failure, Machine, Member};
 
 /// How long a member with damaged files waits for the others to show a quorum.
@@ -33,24 +38,56 @@ impl Storage {
     /// that they make a quorum without it. Otherwise it changes nothing and fails.
     pub async fn open(config: &Config, machine: &dyn Machine) -> Result<Self, Failure> {
         let directory = DataDirectory::lock(&config.data_dir, &config.log_dir)?;
-        let load = || {
-            let store = directory.open(config.id, random_id()?)?;
-            restore(machine, &store.checkpoint)?;
-            Ok(store)
-        };
-
-        let Store { nameplate, log, checkpoint } = match load() {
+        let store = match load(&directory, config, machine) {
             Err(Failure::Store(damage @ StoreError::Damaged { .. }))
                 if peers_can_heal(config, &damage).await? =>
             {
                 tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
                 directory.abandon(config.id, random_id()?)?;
-                load()?
+                load(&directory, config, machine)?
             }
             other => other?,
         };
-        Ok(Self { nameplate, log: Arc::new(log), checkpoint: Arc::new(Mutex::new(checkpoint)), directory })
+        Ok(Self::new(directory, store))
     }
+
+    fn new(directory: DataDirectory, Store { nameplate, log, checkpoint }: Store) -> Self {
+        Self { nameplate, log: Arc::new(log), checkpoint: Arc::new(Mutex::new(checkpoint)), directory }
+    }
+
+    /// Opens a stopped member's files, and applies all of its log to `machine`, committed or not.
+    pub async fn salvage(config: &Config, machine: Arc<dyn Machine>) -> Result<Self, Failure> {
+        let directory = DataDirectory::lock(&config.data_dir, &config.log_dir)?;
+        if directory.is_blank()? {
+            return Err(StoreError::Blank(config.data_dir.clone()).into());
+        }
+        let store = load(&directory, config, &*machine)?;
+        let (storage, signals) = (Self::new(directory, store), Arc::new(Signals::default()));
+        let mut state = StateMachine::new(&storage, machine, Arc::default(), signals.clone(), None);
+        let mut log = LogStore { log: storage.log.clone(), signals: signals.clone() };
+        let unapplied = *signals.applied_end.borrow()..storage.log.next_index();
+        let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
+        let applied = state.apply(Box::pin(entries)).await;
+        applied
+            .map(|()| storage)
+            .map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))
+    }
+
+    /// The directory that the files are in.
+    pub fn directory(&self) -> &DataDirectory {
+        &self.directory
+    }
+
+    /// Gives the files up: the member's next start is as a blank one.
+    pub fn abandon(self) -> Result<(), Failure> {
+        Ok(self.directory.abandon(self.nameplate.member_id, random_id()?)?)
+    }
+}
+
+fn load(directory: &DataDirectory, config: &Config, machine: &dyn Machine) -> Result<Store, Failure> {
+    let store = directory.open(config.id, random_id()?)?;
+    restore(machine, &store.checkpoint)?;
+    Ok(store)
 }
 
 async fn peers_can_heal(config: &Config, damage: &StoreError) -> Result<bool, Failure> {

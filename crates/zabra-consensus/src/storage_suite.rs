@@ -13,7 +13,7 @@ use zabra_store::{PageReader, Pages};
 use crate::log_store::LogStore;
 use crate::raft::Types;
 use crate::state_machine::{Signals, StateMachine};
-use crate::{Config, Machine, Step, Storage};
+use crate::{Config, Machine, Step, Storage, Summary};
 
 /// The suite looks only at Raft's own state.
 struct Stateless;
@@ -31,8 +31,8 @@ impl Machine for Stateless {
         self.freeze()
     }
 
-    fn changed_bytes(&self) -> u64 {
-        0
+    fn summary(&self) -> Summary {
+        Summary::default()
     }
 
     fn restore(&self, _: Bytes, _: PageReader<'_>) -> Result<(), RecordError> {

@@ -9,12 +9,14 @@ use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use zabra_consensus::OPERATOR_WORD;
 use zabra_wire::{ConnectRequest, decode_request, split_frame};
 
 use crate::handshake::{self, Attachment, Refusal};
 use crate::outlet::Outlet;
 use crate::pipeline::{Call, Holdup};
-use crate::{Server, auth, words};
+use crate::statistics::Reason;
+use crate::{SURVEY_WORD, Server, auth, words};
 
 /// How long a new connection has to get a session or its four-letter answer.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,12 +45,14 @@ pub(crate) async fn serve(
             converse(&attachment, reader, writer, input).await?
         }
         Opening::Answered => Vec::new(),
+        Opening::Operator => return Box::pin(server.consensus.clone().serve_operator(socket)).await,
     };
     timeout(FAREWELL_TIMEOUT, part(&mut socket, &farewell)).await?
 }
 
 enum Opening {
     Session(Attachment),
+    Operator,
     /// The connection has had all it will get: a four-letter answer, or a refusal.
     Answered,
 }
@@ -60,6 +64,13 @@ async fn open(
     address: SocketAddr,
 ) -> io::Result<Opening> {
     let frame = loop {
+        if input[..] == OPERATOR_WORD {
+            return Ok(Opening::Operator);
+        }
+        if input.starts_with(&SURVEY_WORD) {
+            socket.write_all(&server.encoded_survey().await).await?;
+            return Ok(Opening::Answered);
+        }
         if let Some(word) = input.first_chunk().and_then(words::recognise) {
             socket.write_all(words::answer(server, word).as_bytes()).await?;
             return Ok(Opening::Answered);
@@ -77,7 +88,10 @@ async fn open(
     let (opening, session) = match server.attach(&request, address, identities, Outlet::socket()).await {
         Ok((attachment, session)) => (Opening::Session(attachment), Some(session)),
         Err(Refusal::Expired) => (Opening::Answered, None),
-        Err(Refusal::Unavailable) => return Ok(Opening::Answered),
+        Err(Refusal::Unavailable) => {
+            server.replica.refusals.count(Reason::NotServing);
+            return Ok(Opening::Answered);
+        }
     };
     let mut response = Vec::new();
     handshake::response(&request, session.as_ref()).encode(&mut response);
@@ -108,9 +122,10 @@ async fn converse(
             if holdup == Holdup::Closed || framing.is_err() {
                 let mut last = Vec::new();
                 pipeline.outlet.take_frames(&mut last);
-                framing.unwrap_or_else(
-                    |error| tracing::warn!(address = %link.address, "disconnecting: {error}"),
-                );
+                if let Err(error) = framing {
+                    replica.refusals.count(Reason::BadFrame);
+                    tracing::warn!(address = %link.address, "disconnecting: {error}");
+                }
                 return Ok([&output[sent..], &last].concat());
             }
             if sent == output.len() {

@@ -2,16 +2,13 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
+use crate::statistics::Reason;
 use crate::{Server, connection};
-
-/// The pause after a failed accept, which usually means that file descriptors have run out.
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// How many connections are open.
 #[derive(Default)]
@@ -65,20 +62,18 @@ impl Drop for Admission {
 
 pub(crate) async fn run(server: Arc<Server>, listener: TcpListener) {
     loop {
-        match listener.accept().await {
-            Ok((socket, address)) => match Admission::new(&server, address.ip()) {
-                Ok(admission) => {
-                    tokio::spawn(async move {
-                        if let Err(error) = connection::serve(&admission.server, socket, address).await {
-                            tracing::debug!(%address, "a connection ended: {error}");
-                        }
-                    });
-                }
-                Err(limit) => tracing::warn!(%address, "refused a connection: {limit} is reached"),
-            },
-            Err(error) => {
-                tracing::warn!("cannot accept a client: {error}");
-                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+        let (socket, address) = zabra_consensus::accept(&listener).await;
+        match Admission::new(&server, address.ip()) {
+            Ok(admission) => {
+                tokio::spawn(async move {
+                    if let Err(error) = connection::serve(&admission.server, socket, address).await {
+                        tracing::debug!(%address, "a connection ended: {error}");
+                    }
+                });
+            }
+            Err(limit) => {
+                server.replica.refusals.count(Reason::TooManyConnections);
+                tracing::warn!(%address, "refused a connection: {limit} is reached");
             }
         }
     }

@@ -34,7 +34,7 @@ impl Pipeline {
                 found(state.watches.lock().remove(connection, &path, kind))
             }
             Ok(Request::SetWatches(set)) => {
-                let restored = self.restore_watches(*set, state);
+                let restored = self.restore_watches(*set, replica, state);
                 // No client looks at this reply, so one that has lost watches must not be left to carry on.
                 is_last = restored.is_err();
                 restored.map(|()| Response::Empty)
@@ -60,7 +60,7 @@ impl Pipeline {
                 Err(Code::Unimplemented)
             }
         };
-        self.reply(xid, zxid, result);
+        self.reply(xid, zxid, result, replica);
         if is_last {
             self.close();
         }
@@ -97,7 +97,7 @@ impl Pipeline {
     }
 
     /// Fires the one-shot watches whose znode changed while the client was away, and sets the rest.
-    fn restore_watches(&mut self, set: WatchSet, state: &State) -> Result<(), Code> {
+    fn restore_watches(&mut self, set: WatchSet, replica: &Replica, state: &State) -> Result<(), Code> {
         type Missed = fn(Option<zabra_tree::Meta>, i64) -> Option<EventKind>;
         let data: Missed = |node, seen| match node {
             Some(node) => (node.mzxid > seen).then_some(EventKind::DataChanged),
@@ -117,7 +117,7 @@ impl Pipeline {
         for (paths, watch_kind, missed) in lists {
             for path in paths {
                 match missed(state.tree.node(&path).map(|node| node.meta), set.relative_zxid) {
-                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }),
+                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }, replica),
                     None => state.watches.lock().add(self.caller.connection, &path, watch_kind)?,
                 }
             }

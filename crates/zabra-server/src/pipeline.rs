@@ -10,13 +10,14 @@ use std::time::Instant;
 
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, Outcome, Txn};
-use zabra_types::{Code, Reply, Request, Response, WatchEvent, Zxid};
+use zabra_types::{Code, MultiFailure, Reply, Request, Response, WatchEvent, Zxid};
 use zabra_wire::RequestError;
 
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::replica::{Replica, State};
 use crate::settle::settle;
+use crate::statistics::Reason;
 
 /// The most writes that a connection has in the log at once, and their length.
 const MAX_WRITES: usize = 2048;
@@ -116,7 +117,7 @@ impl Pipeline {
                 break holdup;
             }
             let Some(call) = self.waiting.pop_front() else { break Holdup::Idle };
-            match self.replicate(call, replica, now) {
+            match self.replicate(call, replica, state, now) {
                 Ok(txn) => txns.push(txn),
                 Err(call) if self.started.is_empty() => {
                     self.answer(call, replica, state);
@@ -135,7 +136,7 @@ impl Pipeline {
         if self.waiting.len() < waiting_before || holdup != Holdup::Backlog {
             replica.renewals.request(link);
         }
-        replica.count_replies(link, answered, || now.elapsed());
+        replica.count_replies(link, &replica.read_latency, answered, now);
         holdup
     }
 
@@ -158,15 +159,21 @@ impl Pipeline {
     }
 
     /// Starts a request that goes through the log and returns its transaction, or gives the request back.
-    fn replicate(&mut self, call: Call, replica: &Replica, since: Instant) -> Result<Txn, Call> {
+    fn replicate(
+        &mut self,
+        call: Call,
+        replica: &Replica,
+        state: &State,
+        since: Instant,
+    ) -> Result<Txn, Call> {
         let (mut bytes, mut sync_path) = (0, None);
         let txn = match call.request {
             Ok(Request::Write(mut op)) => {
-                bytes = settle(std::slice::from_mut(&mut op), &self.caller, &replica.settings);
+                bytes = settle(std::slice::from_mut(&mut op), &self.caller, &replica.settings, &state.tree);
                 Txn::Write(op)
             }
             Ok(Request::Multi(mut ops)) => {
-                bytes = settle(&mut ops, &self.caller, &replica.settings);
+                bytes = settle(&mut ops, &self.caller, &replica.settings, &state.tree);
                 Txn::Multi(ops)
             }
             Ok(Request::Sync { path }) => {
@@ -201,7 +208,7 @@ impl Pipeline {
             Outcome::Multi(results) => Response::Multi(results),
             _ => sync_path.map_or(Response::Empty, |path| Response::Synced { path }),
         });
-        self.reply(xid, state.tree.zxid(), result);
+        self.reply(xid, state.tree.zxid(), result, replica);
         let mut replies = 1;
         while let Some(Started::Deferred(call)) =
             self.started.pop_front_if(|next| matches!(next, Started::Deferred(_)))
@@ -213,12 +220,22 @@ impl Pipeline {
         Some((replies, since))
     }
 
-    pub(crate) fn reply(&mut self, xid: i32, zxid: Zxid, result: Result<Response, Code>) {
+    pub(crate) fn reply(&mut self, xid: i32, zxid: Zxid, result: Result<Response, Code>, replica: &Replica) {
+        match result {
+            Err(Code::QuotaExceeded | Code::Throttled)
+            | Ok(Response::Multi(Err(MultiFailure { code: Code::QuotaExceeded, .. }))) => {
+                replica.refusals.count(Reason::Limit);
+            }
+            Err(Code::MarshallingError) => replica.refusals.count(Reason::BadFrame),
+            Err(Code::AuthFailed | Code::AuthRequired) => replica.refusals.count(Reason::Unauthenticated),
+            _ => {}
+        }
         self.outlet.reply(Reply { xid, zxid, result });
     }
 
-    pub(crate) fn notify(&mut self, event: &WatchEvent) {
+    pub(crate) fn notify(&mut self, event: &WatchEvent, replica: &Replica) {
         if !self.is_closed && self.outlet.event(event).is_err() {
+            replica.refusals.count(Reason::SlowReader);
             tracing::warn!(
                 "disconnecting session {:#x}, which does not read its events",
                 self.caller.session

@@ -1,13 +1,13 @@
 //! The tree as this member has applied it, and the apply loop that tells connections what became of it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
-use zabra_consensus::{Machine, Member, Outbox, Step};
+use zabra_consensus::{Histogram, Machine, Member, Outbox, Step, Summary};
 use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_tree};
 use zabra_store::{PageReader, Pages};
 use zabra_tree::{AclList, Caller, Change, ConnectionId, Extent, Outcome, Session, Tree, Txn, Watches};
@@ -17,7 +17,7 @@ use crate::Settings;
 use crate::expiry::Deadlines;
 use crate::lease::Renewals;
 use crate::link::Link;
-use crate::statistics::Traffic;
+use crate::statistics::{Refusals, Traffic};
 
 /// One member's copy of the tree, with the watches and connections that hang on it.
 pub struct Replica {
@@ -29,6 +29,9 @@ pub struct Replica {
     /// Handshakes that wait for their session to be attached.
     pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Result<Session, Code>>>>,
     pub(crate) traffic: Traffic,
+    pub(crate) read_latency: Histogram,
+    pub(crate) write_latency: Histogram,
+    pub(crate) refusals: Refusals,
 }
 
 /// The apply loop holds this for writing while it changes the tree and queues the events and replies
@@ -51,6 +54,9 @@ impl Replica {
             deadlines: Mutex::new(Deadlines::new(Instant::now())),
             attaching: Mutex::default(),
             traffic: Traffic::default(),
+            read_latency: Histogram::default(),
+            write_latency: Histogram::default(),
+            refusals: Refusals::default(),
         }
     }
 
@@ -62,11 +68,12 @@ impl Replica {
         state.watches.get_mut().remove_connection(link.id);
     }
 
-    pub(crate) fn count_replies(&self, link: &Link, count: usize, latency: impl FnOnce() -> Duration) {
+    pub(crate) fn count_replies(&self, link: &Link, histogram: &Histogram, count: usize, started: Instant) {
         if count > 0 {
-            let latency = latency();
+            let latency = started.elapsed();
             link.traffic.count_replies(count, latency);
             self.traffic.count_replies(count, latency);
+            histogram.record(latency, count as u64);
         }
     }
 
@@ -100,7 +107,7 @@ impl Replica {
             }
         }
         if let Some((link, since)) = asker.zip(started) {
-            self.count_replies(&link, replies, || since.elapsed());
+            self.count_replies(&link, &self.write_latency, replies, since);
             link.wake.notify_one();
         }
     }
@@ -146,7 +153,7 @@ impl Replica {
         for link in watchers.iter().filter_map(|watcher| state.links.get(watcher)) {
             let mut pipeline = link.pipeline.lock();
             if acl.allows(&pipeline.caller, Permissions::READ) {
-                pipeline.notify(&event);
+                pipeline.notify(&event, self);
                 link.traffic.count_event();
                 self.traffic.count_event();
                 link.wake.notify_one();
@@ -199,8 +206,15 @@ impl Machine for Replica {
         self.freeze_extent(Extent::Changed)
     }
 
-    fn changed_bytes(&self) -> u64 {
-        self.state.read().tree.changed_bytes()
+    fn summary(&self) -> Summary {
+        let State { tree, links, .. } = &*self.state.read();
+        Summary {
+            zxid: tree.zxid(),
+            digest: tree.digest(),
+            local_sessions: links.len() as u64,
+            stored_bytes: tree.stored_bytes(Extent::Whole),
+            changed_bytes: tree.stored_bytes(Extent::Changed),
+        }
     }
 
     /// The changes in between are unknown, so every connection ends; clients catch up as they reconnect.

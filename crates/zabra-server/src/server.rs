@@ -12,6 +12,7 @@ use zabra_consensus::{Config, Consensus, Failure, random_bytes};
 use zabra_tree::ConnectionId;
 
 use crate::listener::Admissions;
+use crate::survey::LastSurvey;
 use crate::{Replica, expiry, lease, listener};
 
 /// Serves clients from a [`Replica`]. Its tasks live as long as the runtime it was started on.
@@ -22,6 +23,7 @@ pub struct Server {
     pub(crate) client_address: Option<SocketAddr>,
     pub(crate) started_at: Instant,
     pub(crate) admissions: Admissions,
+    pub(crate) last_survey: LastSurvey,
     serving: watch::Sender<bool>,
     /// When this member last asked for a confirmation that a leader with a quorum then gave.
     last_contact: Mutex<Option<Instant>>,
@@ -44,6 +46,7 @@ impl Server {
             client_address: listener.as_ref().and_then(|listener| listener.local_addr().ok()),
             started_at: Instant::now(),
             admissions: Admissions::default(),
+            last_survey: LastSurvey::default(),
             serving: watch::Sender::new(false),
             last_contact: Mutex::new(None),
             next_connection: AtomicU64::new(u64::from_le_bytes(random_bytes()?)),
@@ -74,6 +77,22 @@ impl Server {
 
     pub(crate) fn is_serving(&self) -> bool {
         *self.serving.borrow()
+    }
+
+    /// Whether it serves reads without a quorum.
+    pub(crate) fn is_read_only(&self) -> bool {
+        false
+    }
+
+    /// Whether any client can get a session.
+    pub(crate) fn is_answering(&self) -> bool {
+        self.is_serving() || self.is_read_only()
+    }
+
+    /// A client without credentials, unless such a one may do nothing.
+    #[cfg(feature = "http")]
+    pub(crate) fn anonymous_caller(&self) -> Option<zabra_tree::Caller> {
+        Some(zabra_tree::Caller::default())
     }
 
     /// How long since the last contact with a quorum.

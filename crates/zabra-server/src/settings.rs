@@ -16,6 +16,9 @@ pub struct Settings {
     pub max_connections: usize,
     /// The longest request (`jute.maxbuffer`). By default 1,048,575 bytes.
     pub max_request_bytes: usize,
+    /// The size of the tree at which creates, and sets that add data, are refused (`zabra.maxDataBytes`).
+    /// Each znode counts its name, its data and 128 bytes. By default 8 GiB.
+    pub max_data_bytes: u64,
     /// The four-letter words answered beside `srvr`, or `*` for all (`4lw.commands.whitelist`).
     pub four_letter_words: Vec<String>,
     /// Whether TTL znodes may be created (`extendedTypesEnabled`).
@@ -36,6 +39,7 @@ impl Default for Settings {
             max_connections_per_address: 60,
             max_connections: 65_536,
             max_request_bytes: 0xf_ffff,
+            max_data_bytes: 8 << 30,
             four_letter_words: Vec::new(),
             ttl_nodes: false,
             reap_interval: Duration::from_secs(60),

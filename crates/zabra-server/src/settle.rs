@@ -2,7 +2,7 @@
 //! comes out the same on every member.
 
 use hashbrown::HashSet;
-use zabra_tree::{Caller, parse_ip_range};
+use zabra_tree::{Caller, Tree, parse_ip_range};
 use zabra_types::{Acl, Code, Identity, NodeKind, Op};
 
 use crate::Settings;
@@ -14,7 +14,9 @@ pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
 const OVERHEAD_BYTES: usize = 16;
 
 /// Settles the parts of one request, and returns roughly how long they are.
-pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings) -> usize {
+pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree: &Tree) -> usize {
+    let is_full = tree.totals().footprint() >= settings.max_data_bytes;
+    let data_length = |data: Option<&[u8]>| data.map_or(0, <[u8]>::len);
     // One short `auth` entry stands for all the caller's identities, so a list can come out longer.
     let mut acl_budget = 2 * settings.max_request_bytes;
     let mut settle_list = |acl: &mut Vec<Acl>| {
@@ -27,17 +29,25 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings) -> us
                 *op = Op::Refused(Code::Unimplemented);
             }
             Op::Create(create) if is_too_deep(&create.path) => *op = Op::Refused(Code::BadArguments),
+            // Deleting and overwriting stay possible, since they are the way back under the limit.
+            Op::Create(_) if is_full => *op = Op::Refused(Code::QuotaExceeded),
+            Op::SetData { path, data, .. }
+                if is_full
+                    && tree
+                        .node(path)
+                        .is_some_and(|node| data_length(node.data()) < data_length(data.as_deref())) =>
+            {
+                *op = Op::Refused(Code::QuotaExceeded);
+            }
             Op::Create(create) => {
                 settle_list(&mut create.acl);
-                bytes += create.path.len() + create.data.as_ref().map_or(0, |data| data.len());
+                bytes += create.path.len() + data_length(create.data.as_deref());
             }
             Op::SetAcl { path, acl, .. } => {
                 settle_list(acl);
                 bytes += path.len();
             }
-            Op::SetData { path, data, .. } => {
-                bytes += path.len() + data.as_ref().map_or(0, |data| data.len())
-            }
+            Op::SetData { path, data, .. } => bytes += path.len() + data_length(data.as_deref()),
             Op::Delete { path, .. } | Op::Check { path, .. } => bytes += path.len(),
             Op::Refused(_) => {}
         }

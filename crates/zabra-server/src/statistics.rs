@@ -68,3 +68,31 @@ impl Traffic {
         }
     }
 }
+
+/// Why a client or a request was turned away.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Reason {
+    TooManyConnections,
+    NotServing,
+    BadFrame,
+    Unauthenticated,
+    Limit,
+    SlowReader,
+}
+
+/// How often each [`Reason`] has applied.
+#[derive(Debug, Default)]
+pub(crate) struct Refusals([AtomicU64; 6]);
+
+impl Refusals {
+    pub(crate) fn count(&self, reason: Reason) {
+        self.0[reason as usize].fetch_add(1, Relaxed);
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn read(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let labels =
+            ["too_many_connections", "not_serving", "bad_frame", "unauthenticated", "limit", "slow_reader"];
+        labels.into_iter().zip(self.0.iter().map(|count| count.load(Relaxed)))
+    }
+}

@@ -1,15 +1,20 @@
 //! The facts that the status commands report, as names and values.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use zabra_consensus::Role;
 use zabra_tree::CONFIG_PATH;
+use zabra_types::SessionId;
 
 use crate::{Server, VERSION};
 
 /// Named values, in the order they are shown.
 pub(crate) type Facts = Vec<(&'static str, String)>;
+
+/// Sorted lists under sorted headings.
+pub(crate) type Groups<K, V> = BTreeMap<K, BTreeSet<V>>;
 
 /// Builds [`Facts`] from values of any printable type.
 macro_rules! facts {
@@ -42,6 +47,28 @@ impl Server {
 
     pub(crate) fn outstanding_requests(&self) -> usize {
         self.replica.state.read().links.values().map(|link| link.pipeline.lock().outstanding()).sum()
+    }
+
+    /// The watched paths of each session, the sessions that watch each path, and the number of watches.
+    pub(crate) fn watch_lists(&self) -> (Groups<SessionId, String>, Groups<String, SessionId>, usize) {
+        let state = self.replica.state.read();
+        let watches = state.watches.lock();
+        let (mut by_session, mut by_path) = (Groups::new(), Groups::new());
+        for (path, link) in
+            watches.iter().filter_map(|(path, watcher)| Some((path, state.links.get(&watcher)?)))
+        {
+            by_session.entry(link.session).or_default().insert(path.to_owned());
+            by_path.entry(path.to_owned()).or_default().insert(link.session);
+        }
+        (by_session, by_path, watches.count())
+    }
+
+    pub(crate) fn ephemerals_by_session(&self) -> Groups<SessionId, String> {
+        let tree = &self.replica.state.read().tree;
+        let owned = tree
+            .sessions()
+            .map(|session| (session.id, tree.ephemerals(session.id).collect::<BTreeSet<String>>()));
+        owned.filter(|(_, paths)| !paths.is_empty()).collect()
     }
 
     /// The sizes of the checkpoint and of the log.

@@ -1,10 +1,10 @@
 //! The four-letter words: plain-text status on the client port, in the form that ZooKeeper's tools parse.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::Server;
-use crate::status::{Facts, full_version};
+use crate::status::{Facts, Groups, full_version};
 
 /// Every word that is understood.
 const FOUR_LETTER_WORDS: [&str; 18] = [
@@ -28,7 +28,9 @@ pub(crate) fn answer(server: &Server, word: &str) -> String {
         "envi" => format!("Environment:\n{}", lines(server.environment(), "", '=')),
         // There is no trace mask: `RUST_LOG` decides what is logged.
         "gtmk" | "stmk" => "0".to_owned(),
-        _ if !server.is_serving() => "This ZooKeeper instance is not currently serving requests\n".to_owned(),
+        _ if !server.is_answering() => {
+            "This ZooKeeper instance is not currently serving requests\n".to_owned()
+        }
         "srvr" => summary(server, ""),
         "stat" => summary(server, &format!("Clients:\n{}\n", connections(server, false))),
         "cons" => connections(server, true) + "\n",
@@ -109,19 +111,21 @@ fn connections(server: &Server, in_detail: bool) -> String {
 }
 
 fn sessions(server: &Server) -> String {
-    let state = server.replica.state.read();
-    let mut text = format!("SessionTracker dump:\nGlobal Sessions({}):\n", state.tree.totals().sessions);
-    let mut owners = BTreeMap::new();
-    for session in state.tree.sessions() {
-        _ = writeln!(text, "{:#x}\t{}ms", session.id, session.timeout_ms);
-        for path in state.tree.ephemerals(session.id) {
-            owners.entry(format!("{:#x}:", session.id)).or_insert_with(BTreeSet::new).insert(path);
-        }
-    }
+    let lines: Vec<String> = {
+        let state = server.replica.state.read();
+        state
+            .tree
+            .sessions()
+            .map(|session| format!("{:#x}\t{}ms\n", session.id, session.timeout_ms))
+            .collect()
+    };
+    let owners = server.ephemerals_by_session();
     format!(
-        "{text}ephemeral nodes dump:\nSessions with Ephemerals ({}):\n{}",
+        "SessionTracker dump:\nGlobal Sessions({}):\n{}ephemeral nodes dump:\nSessions with Ephemerals ({}):\n{}",
+        lines.len(),
+        lines.concat(),
         owners.len(),
-        indented(&owners)
+        indented(&owners, |id| format!("{id:#x}:"), |path| printable(path)),
     )
 }
 
@@ -129,8 +133,8 @@ fn sessions(server: &Server) -> String {
 fn watches(server: &Server, word: &str) -> String {
     let (by_session, by_path, total) = server.watch_lists();
     match word {
-        "wchc" => indented(&by_session) + "\n",
-        "wchp" => indented(&by_path) + "\n",
+        "wchc" => indented(&by_session, |id| format!("{id:#x}"), |path| printable(path)) + "\n",
+        "wchp" => indented(&by_path, |path| printable(path), |id| format!("{id:#x}")) + "\n",
         _ => format!(
             "{} connections watching {} paths\nTotal watches:{total}\n",
             by_session.len(),
@@ -139,31 +143,14 @@ fn watches(server: &Server, word: &str) -> String {
     }
 }
 
-/// Lists under headings.
-pub(crate) type Groups = BTreeMap<String, BTreeSet<String>>;
-
-fn indented(groups: &Groups) -> String {
-    let group = |(heading, items): (&String, &BTreeSet<String>)| {
-        items.iter().fold(format!("{heading}\n"), |text, item| text + "\t" + item + "\n")
-    };
-    groups.iter().map(group).collect()
+/// A watch may be set on any string, and none may pass for a line of the answer.
+fn printable(path: &str) -> String {
+    path.replace(char::is_control, "\u{fffd}")
 }
 
-impl Server {
-    /// The watched paths of each session, the sessions that watch each path, and the number of watches.
-    pub(crate) fn watch_lists(&self) -> (Groups, Groups, usize) {
-        let state = self.replica.state.read();
-        let watches = state.watches.lock();
-        let (mut by_session, mut by_path) = (Groups::new(), Groups::new());
-        for (path, link) in
-            watches.iter().filter_map(|(path, watcher)| Some((path, state.links.get(&watcher)?)))
-        {
-            // A watch may be set on any string, and none may pass for a line of the answer.
-            let (path, session) =
-                (path.replace(char::is_control, "\u{fffd}"), format!("{:#x}", link.session));
-            by_session.entry(session.clone()).or_default().insert(path.clone());
-            by_path.entry(path).or_default().insert(session);
-        }
-        (by_session, by_path, watches.count())
-    }
+fn indented<K, V>(groups: &Groups<K, V>, heading: fn(&K) -> String, item: fn(&V) -> String) -> String {
+    let group = |(key, items): (&K, &BTreeSet<V>)| {
+        items.iter().fold(heading(key) + "\n", |text, v| text + "\t" + &item(v) + "\n")
+    };
+    groups.iter().map(group).collect()
 }

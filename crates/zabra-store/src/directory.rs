@@ -4,6 +4,7 @@
 //! <dataDir>/zabra/lock          held while a node runs
 //! <dataDir>/zabra/nameplate     member id, Raft id and count of starts
 //! <dataDir>/zabra/checkpoint/   sled
+//! <dataDir>/zabra/seed          a snapshot to found a new ensemble with, until that has happened
 //! <dataLogDir>/zabra/log/       segments, and how far they are synced
 //! ```
 
@@ -82,12 +83,29 @@ impl DataDirectory {
         self.root.join("spool")
     }
 
+    /// Where a snapshot waits to found a new ensemble.
+    pub fn seed_path(&self) -> PathBuf {
+        self.root.join("seed")
+    }
+
+    /// Whether this directory holds nothing of any ensemble, or has given up what it held.
+    pub fn is_blank(&self) -> Result<bool, StoreError> {
+        let is_abandoned = self.read_nameplate().is_ok_and(|plate| plate.is_some_and(|plate| plate.run == 0));
+        Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !self.checkpoint_path().exists()))
+    }
+
+    /// Fails unless the directory [is blank](Self::is_blank).
+    pub fn require_blank(&self) -> Result<(), StoreError> {
+        let used = if self.checkpoint_path().exists() { &self.root } else { &self.log_root };
+        if self.is_blank()? { Ok(()) } else { Err(StoreError::NotBlank(used.clone())) }
+    }
+
     /// Opens the log and checkpoint of `member_id`, and counts the start. A directory that has never been
     /// used takes `fresh_raft_id`.
     pub fn open(&self, member_id: u64, fresh_raft_id: u64) -> Result<Store, StoreError> {
         let mut nameplate = match self.read_nameplate()? {
             Some(nameplate) => nameplate,
-            None if Log::is_unused(&self.log_path())? && !self.checkpoint_path().exists() => {
+            None if self.is_blank()? => {
                 Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: false }
             }
             None => return Err(StoreError::damaged(&self.nameplate_path(), "it is missing")),

@@ -31,6 +31,12 @@ pub enum StoreError {
         /// Its version.
         version: u32,
     },
+    /// A new ensemble cannot start where a member's data is.
+    #[error("{} holds a member's data; move it away first", .0.display())]
+    NotBlank(PathBuf),
+    /// There is nothing to work from.
+    #[error("{} holds no data", .0.display())]
+    Blank(PathBuf),
     /// The node is stopping and gave the work up.
     #[error("the node is stopping")]
     Stopping,

@@ -5,7 +5,7 @@
 //! out of place is noticed like a flipped bit.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::{BufMut, Bytes};
@@ -40,6 +40,15 @@ pub fn encode<'a>(
         Ok(frame.into())
     });
     std::iter::once(Ok(files::seal(MAGIC, &[]).into())).chain(frames)
+}
+
+/// Saves the stream to a file, durably. A crash leaves the old file or the new one.
+pub fn save(path: &Path, head: &Head, pages: Pages<'_>) -> Result<(), StoreError> {
+    let draft = path.with_extension("new");
+    let mut file = files::private_file().create(true).truncate(true).open(&draft).at(&draft)?;
+    encode(head, pages).try_for_each(|frame| file.write_all(&frame?).at(&draft))?;
+    file.sync_all().at(&draft)?;
+    files::rename_durably(&draft, path)
 }
 
 /// Opens a stream that was saved to a file. The pages end in an error unless all of it is intact.

@@ -128,6 +128,15 @@ impl Tree {
         self.zxid = ((self.zxid >> 32) + 1) << 32;
     }
 
+    /// Makes this the tree of another ensemble, which goes on from `epoch`. Its sessions get a `password`
+    /// that no client has: a client that resumed one would not know what was lost.
+    pub fn start_anew(&mut self, epoch: i64, password: [u8; PASSWORD_BYTES]) {
+        self.zxid = self.zxid.max(epoch << 32);
+        for id in self.sessions().map(|session| session.id).collect::<Vec<SessionId>>() {
+            self.sessions.update(id, |session| session.password = password);
+        }
+    }
+
     /// Publishes the ensemble's `server.N=...` lines in [`CONFIG_PATH`], if they differ from those there.
     pub fn set_config(&mut self, server_lines: &str, changes: &mut Vec<Change>) {
         let Some(id) = self.find(CONFIG_PATH) else { return };

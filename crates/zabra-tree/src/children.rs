@@ -22,6 +22,18 @@ impl Children {
         self.runs.iter().flatten().copied()
     }
 
+    /// The children whose name is above `name`.
+    pub(crate) fn after<'a>(
+        &'a self,
+        nodes: &Arena<Node>,
+        name: &[u8],
+    ) -> impl Iterator<Item = NodeId> + use<'a> {
+        let (run, offset) = self.position(nodes, name);
+        let mut rest = self.runs[run..].iter().flatten().skip(offset).copied().peekable();
+        rest.next_if(|&id| nodes[id].name_bytes() == name);
+        rest
+    }
+
     /// The run and offset of the first child whose name is not below `name`.
     fn position(&self, nodes: &Arena<Node>, name: &[u8]) -> (usize, usize) {
         let is_below = |&id: &NodeId| nodes[id].name_bytes() < name;

@@ -42,10 +42,13 @@ impl Tree {
         Frozen { zxid: self.zxid, digest: self.digest(), nodes, sessions }
     }
 
-    /// Roughly what [`Extent::Changed`] would take on disk.
-    pub fn changed_bytes(&self) -> u64 {
+    /// Roughly what an extent would take on disk.
+    pub fn stored_bytes(&self, extent: Extent) -> u64 {
         let whole = self.data_bytes + STORED_META_BYTES * self.nodes.len() as u64;
-        (whole as f64 * self.nodes.changed_share()) as u64
+        match extent {
+            Extent::Whole => whole,
+            Extent::Changed => (whole as f64 * self.nodes.changed_share()) as u64,
+        }
     }
 }
 

@@ -48,6 +48,16 @@ pub struct Totals {
     pub data_bytes: u64,
 }
 
+impl Totals {
+    /// What each znode is taken to cost beside its name and data.
+    pub const BYTES_PER_ZNODE: u64 = 128;
+
+    /// Roughly the memory that the znodes take.
+    pub fn footprint(&self) -> u64 {
+        self.data_bytes + Self::BYTES_PER_ZNODE * self.znodes as u64
+    }
+}
+
 impl Default for Tree {
     /// A tree that holds only the built-in znodes.
     fn default() -> Self {
@@ -144,6 +154,23 @@ impl Tree {
 
     pub(crate) fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         self.children.get(&id).into_iter().flat_map(Children::iter)
+    }
+
+    pub(crate) fn children_after(&self, id: NodeId, name: &str) -> impl Iterator<Item = NodeId> + use<'_> {
+        self.children
+            .get(&id)
+            .map(|children| children.after(&self.nodes, name.as_bytes()))
+            .into_iter()
+            .flatten()
+    }
+
+    /// The names of the children of `path` that sort after `name`, whatever its ACL.
+    pub fn names_after(&self, path: &str, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.find(path)
+            .map(|id| self.children_after(id, name))
+            .into_iter()
+            .flatten()
+            .map(|id| self.nodes[id].name())
     }
 
     pub(crate) fn child_count(&self, id: NodeId) -> usize {

@@ -20,6 +20,8 @@ pub struct Builder {
     secret: Option<Result<Secret, SecretTooShort>>,
     peer_listener: Option<String>,
     client_listener: Option<String>,
+    http_listener: Option<String>,
+    is_http_optional: bool,
     settings: Settings,
     checkpoint_bytes: Option<u64>,
     election_timeout: Duration,
@@ -45,6 +47,8 @@ impl Builder {
             secret: None,
             peer_listener: None,
             client_listener: None,
+            http_listener: None,
+            is_http_optional: false,
             settings: Settings::default(),
             checkpoint_bytes: None,
             election_timeout: Duration::from_millis(600),
@@ -71,6 +75,20 @@ impl Builder {
     pub fn client_listener(mut self, address: impl Into<String>) -> Self {
         self.client_listener = Some(address.into());
         self
+    }
+
+    /// Serves health checks, metrics and a read-only console at a `host:port`, with no authentication. It
+    /// needs the `http` feature.
+    #[cfg(feature = "http")]
+    pub fn http_listener(mut self, address: impl Into<String>) -> Self {
+        self.http_listener = Some(address.into());
+        self
+    }
+
+    /// As [`http_listener`](Self::http_listener), but if the address is taken the node starts without HTTP.
+    #[cfg(feature = "http")]
+    pub fn http_listener_if_free(self, address: impl Into<String>) -> Self {
+        Self { is_http_optional: true, ..self.http_listener(address) }
     }
 
     /// Listens for peers at a `host:port` other than this node's address in [`members`](Self::members).
@@ -118,7 +136,7 @@ impl Builder {
         Node::start(self.into_plan()?).await
     }
 
-    fn into_plan(self) -> Result<Plan, NodeError> {
+    pub(crate) fn into_plan(self) -> Result<Plan, NodeError> {
         self.settings.check().map_err(NodeError::configuration)?;
         if !(Duration::from_millis(60)..=Duration::from_secs(10)).contains(&self.election_timeout) {
             return Err(NodeError::configuration("the election timeout must be from 60 ms to 10 s"));
@@ -135,6 +153,8 @@ impl Builder {
                 .filter(|_| secret.is_some())
                 .map(|own| self.peer_listener.unwrap_or(own)),
             client_listener: self.client_listener,
+            http_listener: self.http_listener,
+            is_http_optional: self.is_http_optional,
             settings: self.settings,
             threads: self.threads.map_or(half_the_cores, NonZero::get),
             config: Config {
@@ -156,15 +176,11 @@ impl Builder {
         }
         let mut ids = BTreeSet::new();
         for member in &self.members {
-            let (id, address) = (member.id(), member.address());
+            let id = member.id();
             if !ids.insert(id) {
                 return Err(NodeError::configuration(format!("member {id} is listed twice")));
             }
-            if member.port().is_none() {
-                return Err(NodeError::configuration(format!(
-                    "member {id}'s address {address:?} is not a host:port"
-                )));
-            }
+            member.check_address().map_err(NodeError::configuration)?;
         }
         if self.members.iter().all(Member::is_observer) {
             return Err(NodeError::configuration("an ensemble needs at least one member that votes"));

@@ -26,27 +26,32 @@
 //! | run a member | [`Node`], [`Builder`] |
 //! | read, write and watch znodes, here or over TCP | [`Client`], [`Transaction`] |
 //! | lock, elect, join a group, follow a value | [`recipes`] |
+//! | change members, take and restore backups | [`Admin`], [`Builder::restore`] |
 //! | test against a cluster that fails | [`testing`] |
 //!
 //! The library is a guest. It never exits or prints, and sets no signal handler, allocator or `tracing`
 //! subscriber. Its futures run on any executor.
 
+mod admin;
 mod builder;
 mod in_process;
 mod member;
 mod node;
 mod node_error;
 mod runner;
+mod seeding;
 pub mod testing;
 
+pub use admin::{Admin, AdminError};
 pub use builder::Builder;
 pub use member::Member;
 pub use node::{Node, generate_secret};
 pub use node_error::{NodeError, NodeErrorKind};
+pub use seeding::Contents;
 #[doc(inline)]
 pub use zabra_client::{
     Acl, Bytes, Client, Code, Connector, CreateMode, Created, Error, EventKind, Identity, Notice, OpResult,
     PathError, Permissions, SessionId, SessionState, SessionStates, Stat, Transaction, Watch, WatchEvent,
     WatchStream, Zxid, recipes,
 };
-pub use zabra_server::Settings;
+pub use zabra_server::{MemberHealth, MemberRole, MemberStatus, Settings};

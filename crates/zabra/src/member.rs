@@ -57,6 +57,12 @@ impl Member {
         self.address.rsplit_once(':').filter(|(host, _)| !host.is_empty())?.1.parse().ok()
     }
 
+    pub(crate) fn check_address(&self) -> Result<(), String> {
+        let is_plain = !self.address.contains(|c: char| c.is_whitespace() || c.is_control() || c == ';');
+        let complaint = || format!("member {}'s address {:?} is not a host:port", self.id, self.address);
+        self.port().filter(|_| is_plain).map(drop).ok_or_else(complaint)
+    }
+
     pub(crate) fn to_consensus(&self) -> zabra_consensus::Member {
         let second_port = self.second_port.unwrap_or_else(|| self.port().unwrap_or(0) ^ 1);
         let client_part =

@@ -12,7 +12,7 @@ use zabra_wire::ConnectRequest;
 
 use crate::in_process::NodeDialer;
 use crate::runner::{self, Plan, Started, Stop};
-use crate::{Builder, Client, Connector, Error, NodeError, NodeErrorKind};
+use crate::{Builder, Client, Connector, Error, MemberStatus, NodeError, NodeErrorKind};
 
 /// One member of an ensemble, running inside this process.
 ///
@@ -107,6 +107,17 @@ impl Node {
     /// Where stock clients connect, if there is a [listener](Builder::client_listener).
     pub fn client_address(&self) -> Option<SocketAddr> {
         self.started.client_address
+    }
+
+    /// Where it answers HTTP, if it does.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.started.http_address
+    }
+
+    /// Asks every member how it is doing. Cancelling has no effect.
+    pub async fn members(&self) -> Result<Vec<MemberStatus>, NodeError> {
+        let server = self.started.server.clone();
+        self.run(async move { server.members().await }).await
     }
 
     /// Whether it is in touch with a quorum and up to date.

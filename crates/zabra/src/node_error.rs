@@ -55,7 +55,9 @@ impl NodeError {
                 StoreError::Damaged { .. } => NodeErrorKind::Damaged,
                 StoreError::TooNew { .. } => NodeErrorKind::TooNew,
                 StoreError::Locked(_) => NodeErrorKind::Locked,
-                StoreError::WrongMember { .. } => NodeErrorKind::Configuration,
+                StoreError::WrongMember { .. } | StoreError::NotBlank(_) | StoreError::Blank(_) => {
+                    NodeErrorKind::Configuration
+                }
                 StoreError::Stopping => NodeErrorKind::Stopped,
             },
             Failure::Record(RecordError::TooNew(_)) => NodeErrorKind::TooNew,

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use zabra_client::transport::Closer;
-use zabra_consensus::{Config, Consensus, Outbox, Storage};
+use zabra_consensus::{Config, Consensus, Failure, Outbox, Storage};
 use zabra_server::{Replica, Server, Settings};
 
 use crate::{NodeError, NodeErrorKind};
@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     pub(crate) settings: Settings,
     pub(crate) peer_listener: Option<String>,
     pub(crate) client_listener: Option<String>,
+    pub(crate) http_listener: Option<String>,
+    pub(crate) is_http_optional: bool,
     pub(crate) threads: usize,
 }
 
@@ -32,6 +34,7 @@ pub(crate) struct Started {
     pub(crate) runtime: Handle,
     pub(crate) peer_address: Option<SocketAddr>,
     pub(crate) client_address: Option<SocketAddr>,
+    pub(crate) http_address: Option<SocketAddr>,
     pub(crate) clients: Clients,
 }
 
@@ -53,7 +56,8 @@ pub(crate) fn run(
     started: oneshot::Sender<Started>,
     mut stop: oneshot::Receiver<Stop>,
 ) -> Result<(), NodeError> {
-    let Plan { config, settings, peer_listener, client_listener, threads } = plan;
+    let Plan { config, settings, peer_listener, client_listener, http_listener, is_http_optional, threads } =
+        plan;
     let outbox = Arc::new(Outbox::default());
     let replica = Arc::new(Replica::new(settings, outbox.clone()));
     // Declared before the runtime so that it is dropped after: the lock must outlast every task.
@@ -72,13 +76,24 @@ pub(crate) fn run(
         };
         let (peers, clients) =
             (listen(peer_listener, "peers").await?, listen(client_listener, "clients").await?);
-        let [peer_address, client_address] = [&peers, &clients].map(|listener| listener.as_ref()?.local_addr().ok());
+        let http = match listen(http_listener, "HTTP").await {
+            Err(error) if is_http_optional => {
+                tracing::warn!("{error}; going on without it");
+                None
+            }
+            other => other?,
+        };
+        let [peer_address, client_address, http_address] = [&peers, &clients, &http].map(|listener| listener.as_ref()?.local_addr().ok());
         let consensus = Consensus::start(&config, storage, peers, replica.clone(), outbox).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server =
             Server::start(config, replica, consensus.clone(), clients).map_err(NodeError::from_failure)?;
+        #[cfg(feature = "http")]
+        if let Some(listener) = http {
+            tokio::spawn(zabra_server::serve_http(server.clone(), listener));
+        }
         let (runtime, clients) = (Handle::current(), Clients::default());
-        _ = started.send(Started { server: server.clone(), runtime, peer_address, client_address, clients: clients.clone() });
+        _ = started.send(Started { server: server.clone(), runtime, peer_address, client_address, http_address, clients: clients.clone() });
 
         let outcome = tokio::select! {
             failure = consensus.failure() => Err(NodeError::from_failure(failure)),
@@ -95,6 +110,23 @@ pub(crate) fn run(
         consensus.shut_down().await;
         outcome
     })
+}
+
+/// Runs work that blocks on files, away from the host's executor.
+pub(crate) async fn on_own_thread<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+) -> Result<T, NodeError> {
+    let (sender, outcome) = oneshot::channel();
+    let run = move || {
+        runtime::Builder::new_current_thread()
+            .build()
+            .map(|runtime| drop(sender.send(runtime.block_on(work))))
+    };
+    std::thread::Builder::new().spawn(run).map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+    outcome
+        .await
+        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?
+        .map_err(NodeError::from_failure)
 }
 
 async fn listen(address: Option<String>, for_whom: &str) -> Result<Option<TcpListener>, NodeError> {

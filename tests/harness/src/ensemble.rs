@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use crate::{Client, MemberLayout, Mode, PortBlock, Process, Server, Signal, mode, wait_for, wait_until};
 
 /// Short ticks allow short sessions; the long limits forgive a busy machine.
-const DEFAULT_SETTINGS: [(&str, &str); 6] = [
+const DEFAULT_SETTINGS: [(&str, &str); 7] = [
+    ("admin.enableServer", "false"),
     ("tickTime", "500"),
     ("initLimit", "40"),
     ("syncLimit", "10"),

@@ -1,5 +1,6 @@
 //! Turns a ZooKeeper's `zoo.cfg` and `myid` into a node's description.
 
+mod environment;
 mod keys;
 mod properties;
 mod server_line;
@@ -14,19 +15,52 @@ use zabra::{Builder, Node, Settings};
 use self::properties::Properties;
 use self::server_line::ServerLine;
 
-/// What a configuration file comes to.
+/// Where a member's configuration is.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+#[command(next_help_heading = "Configuration")]
+pub(crate) struct Source {
+    /// The member's zoo.cfg
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Take it from the ZOO_* variables of ZooKeeper's container image
+    #[arg(long)]
+    from_env: bool,
+}
+
+/// What a configuration comes to.
 pub(crate) struct Config {
     pub(crate) builder: Builder,
     /// Keys that mean nothing to zabra, and that it is safe to run without.
     pub(crate) ignored_keys: Vec<String>,
+    /// The HTTP address, if nobody asked for it. A member starts without it if it is taken.
+    pub(crate) default_http_address: Option<String>,
 }
 
-pub(crate) fn load(path: &Path) -> anyhow::Result<Config> {
-    let mut properties = Properties::read(path)?;
-    interpret(&mut properties).with_context(|| path.display().to_string())
+impl Source {
+    pub(crate) fn load(&self) -> anyhow::Result<Config> {
+        match &self.config {
+            Some(path) => {
+                interpret(&mut Properties::read(path)?, None).with_context(|| path.display().to_string())
+            }
+            None => {
+                let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
+                let id = id
+                    .parse()
+                    .with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
+                interpret(&mut environment::read()?, Some(id))
+            }
+        }
+    }
 }
 
-fn interpret(properties: &mut Properties) -> anyhow::Result<Config> {
+/// The member that a server line describes.
+pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<zabra::Member> {
+    server_line::parse(id, line).map(|line| line.member)
+}
+
+/// `default_id` stands in for a missing `myid`.
+fn interpret(properties: &mut Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
     let data_dir: PathBuf = properties.take("dataDir")?.context("dataDir is not set")?;
     let log_dir: PathBuf = properties.take("dataLogDir")?.unwrap_or_else(|| data_dir.clone());
     refuse_zookeeper_data(&data_dir)?;
@@ -35,7 +69,7 @@ fn interpret(properties: &mut Properties) -> anyhow::Result<Config> {
     let lines = server_line::take_all(properties)?;
     let is_standalone =
         lines.is_empty() || (properties.flag("standaloneEnabled")?.unwrap_or(true) && lines.len() == 1);
-    let id = match read_myid(&data_dir)? {
+    let id = match read_myid(&data_dir)?.or(default_id) {
         Some(id) => id,
         None if is_standalone => lines.first().map_or(1, |line| line.member.id()),
         None => bail!(
@@ -46,9 +80,10 @@ fn interpret(properties: &mut Properties) -> anyhow::Result<Config> {
     let own_line = lines.iter().find(|line| is_standalone || line.member.id() == id);
     let mut builder = Node::builder(id, data_dir).log_dir(log_dir).settings(settings(properties)?);
     builder = builder.client_listener(client_listener(properties, own_line)?);
+    let listens_everywhere = properties.flag("quorumListenOnAllIPs")? == Some(true);
     if !is_standalone {
         let own_line = own_line.with_context(|| format!("myid is {id}, and there is no server.{id} line"))?;
-        if properties.flag("quorumListenOnAllIPs")? == Some(true) {
+        if listens_everywhere {
             builder = builder.peer_listener(format!("0.0.0.0:{}", own_line.peer_port));
         }
         builder = builder.members(lines.iter().map(|line| line.member.clone()));
@@ -65,7 +100,21 @@ fn interpret(properties: &mut Properties) -> anyhow::Result<Config> {
         ),
     }
     builder = tune(builder, properties)?;
-    Ok(Config { builder, ignored_keys: keys::safe_to_ignore(properties)? })
+    let (builder, default_http_address) = match http_listener(properties)? {
+        Some((address, true)) => (builder.http_listener(address), None),
+        unasked => (builder, unasked.map(|(address, _)| address)),
+    };
+    Ok(Config { builder, ignored_keys: keys::safe_to_ignore(properties)?, default_http_address })
+}
+
+/// The HTTP address unless it is switched off, and whether any setting asked for it.
+fn http_listener(properties: &mut Properties) -> anyhow::Result<Option<(String, bool)>> {
+    let is_enabled = properties.flag("admin.enableServer")?;
+    let (host, port) =
+        (properties.take::<String>("admin.serverAddress")?, properties.take("admin.serverPort")?);
+    let is_asked_for = is_enabled.is_some() || host.is_some() || port.is_some();
+    let address = host_and_port(host.as_deref().unwrap_or("127.0.0.1"), port.unwrap_or(8080));
+    Ok((is_enabled != Some(false)).then_some((address, is_asked_for)))
 }
 
 /// zabra's own settings.
@@ -93,6 +142,7 @@ fn settings(properties: &mut Properties) -> anyhow::Result<Settings> {
         properties.size("maxClientCnxns")?.unwrap_or(settings.max_connections_per_address);
     settings.max_connections = properties.size("maxCnxns")?.unwrap_or(settings.max_connections);
     settings.max_request_bytes = properties.size("jute.maxbuffer")?.unwrap_or(settings.max_request_bytes);
+    settings.max_data_bytes = properties.take("zabra.maxDataBytes")?.unwrap_or(settings.max_data_bytes);
     settings.four_letter_words = properties.list("4lw.commands.whitelist")?;
     settings.ttl_nodes = properties.flag("extendedTypesEnabled")?.unwrap_or(false);
     settings.super_digest = properties.take("DigestAuthenticationProvider.superDigest")?;

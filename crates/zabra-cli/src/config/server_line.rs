@@ -41,7 +41,7 @@ fn parse_port(text: &str) -> anyhow::Result<u16> {
     text.trim().parse().with_context(|| format!("{text:?} is not a port"))
 }
 
-fn parse(id: u64, line: &str) -> anyhow::Result<ServerLine> {
+pub(super) fn parse(id: u64, line: &str) -> anyhow::Result<ServerLine> {
     let (peer_part, client_part) = line.split_once(';').unwrap_or((line, ""));
     let (host, ports) = split_host(peer_part.trim()).context("expected host:port:port")?;
     let fields: Vec<&str> = ports.split(':').map(str::trim).collect();

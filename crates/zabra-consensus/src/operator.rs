@@ -1,0 +1,96 @@
+//! The operator's link to a member: both its ends.
+
+use std::io;
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tonic::transport::Channel;
+use tonic::{Request, Response, Status};
+use zabra_proto::admin_client::AdminClient;
+use zabra_proto::admin_server::Admin;
+use zabra_proto::{BackupChunk, Instruction, Nothing, Report};
+
+use crate::peers::{CALL_TIMEOUT, lazy_channel};
+use crate::secret::Tls;
+use crate::service::{Service, failed};
+use crate::{Failure, Order, OrderError, Secret, network};
+
+/// What an operator sends first on the client port. The member answers with [`OPERATOR_WELCOME`] if it has a
+/// secret, and TLS follows.
+pub const OPERATOR_WORD: [u8; 4] = *b"zadm";
+pub(crate) const OPERATOR_WELCOME: u8 = b'+';
+
+/// A connection, proven by the secret, to one member of an ensemble.
+pub struct Operator(AdminClient<Channel>);
+
+impl Operator {
+    /// Connects, when first used, to the client port at `address`.
+    pub fn new(address: String, secret: &Secret) -> Result<Self, Failure> {
+        let tls = Tls::new(secret)?;
+        let channel = lazy_channel(move || {
+            let (tls, address) = (tls.clone(), address.clone());
+            let dial = async move {
+                let mut socket = TcpStream::connect(address).await?;
+                socket.write_all(&OPERATOR_WORD).await?;
+                if !matches!(tokio::io::AsyncReadExt::read_u8(&mut socket).await, Ok(OPERATOR_WELCOME)) {
+                    return Err(io::Error::other("it has no secret configured, or is not zabra"));
+                }
+                tls.connect(socket).await
+            };
+            async { tokio::time::timeout(CALL_TIMEOUT, dial).await? }
+        });
+        Ok(Self(AdminClient::new(channel)))
+    }
+
+    /// Whether the member is in touch with a quorum.
+    pub async fn is_in_touch(&mut self) -> Result<bool, OrderError> {
+        let report = crate::peers::answer(self.0.describe(Nothing {})).await;
+        report.map(|report| report.in_touch).map_err(|status| OrderError::from_status(&status))
+    }
+
+    /// Has the ensemble carry out `order`.
+    pub async fn order(&mut self, order: Order) -> Result<(), OrderError> {
+        self.0
+            .order(order.into_instruction())
+            .await
+            .map(drop)
+            .map_err(|status| OrderError::from_status(&status))
+    }
+
+    /// The bytes of a snapshot, each piece with an estimate of the whole length.
+    pub async fn backup(
+        &mut self,
+    ) -> Result<impl Stream<Item = Result<(Bytes, u64), OrderError>> + use<>, OrderError> {
+        let chunks =
+            self.0.backup(Nothing {}).await.map_err(|status| OrderError::from_status(&status))?.into_inner();
+        Ok(chunks.map(|chunk| {
+            chunk.map(|c| (c.bytes, c.estimated_total)).map_err(|status| OrderError::from_status(&status))
+        }))
+    }
+}
+
+#[tonic::async_trait]
+impl Admin for Service {
+    type BackupStream = BoxStream<'static, Result<BackupChunk, Status>>;
+
+    async fn order(&self, request: Request<Instruction>) -> Result<Response<Nothing>, Status> {
+        self.0.instruct(request.into_inner()).await.map(|()| Response::new(Nothing {}))
+    }
+
+    async fn backup(&self, _: Request<Nothing>) -> Result<Response<Self::BackupStream>, Status> {
+        self.0.renew(Vec::new()).await.map_err(failed)?;
+        let snapshot =
+            self.0.raft.get_snapshot().await.map_err(failed)?.ok_or_else(|| failed("it has no data"))?;
+        let estimated_total = self.0.machine.summary().stored_bytes;
+        let chunks =
+            network::chunks(snapshot.snapshot).map(move |bytes| Ok(BackupChunk { bytes, estimated_total }));
+        Ok(Response::new(chunks.boxed()))
+    }
+
+    async fn describe(&self, _: Request<Nothing>) -> Result<Response<Report>, Status> {
+        Ok(Response::new(self.0.report()))
+    }
+}

@@ -1,0 +1,267 @@
+//! An operator's orders: changes of members and of the leader. A change only edits the member records; the
+//! steward then moves the voters to match.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use openraft::{ChangeMembers, Precondition};
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status};
+use zabra_proto::instruction::Kind;
+use zabra_proto::{self as proto, Instruction, MemberChange, Transfer};
+
+use crate::peers::cause_of;
+use crate::raft::{RaftId, current_members};
+use crate::secret::random_id;
+use crate::{Consensus, Member, View, failover};
+
+/// How long an order may take, elections included.
+const ORDER_TIMEOUT: Duration = Duration::from_secs(15);
+
+const RETRY_DELAY: Duration = Duration::from_millis(50);
+
+/// What an operator wants done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Makes room for a new member. It votes, unless it is an observer, once it has caught up.
+    Add(Member),
+    /// Lets an observer vote.
+    Promote(u64),
+    /// Adds or changes some members and removes others.
+    #[expect(missing_docs, reason = "the variant says it")]
+    Change { set: Vec<Member>, remove: Vec<u64> },
+    /// Hands the leadership to this member, or to the most advanced.
+    Transfer(Option<u64>),
+}
+
+/// Why an [`Order`] was not carried out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OrderError {
+    /// It makes no sense. Nothing changed.
+    #[error("{0}")]
+    Invalid(String),
+    /// It would leave too few working voters. Nothing changed.
+    #[error("{0}")]
+    NoQuorum(String),
+    /// No answer came. It may have been carried out.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl Order {
+    pub(crate) fn into_instruction(self) -> Instruction {
+        let (mut change, records) =
+            (MemberChange::default(), |members: &[Member]| members.iter().map(Member::to_record).collect());
+        match self {
+            Self::Add(member) => change.add = records(&[member]),
+            Self::Promote(id) => change.promote = vec![id],
+            Self::Change { set, remove } => (change.set, change.remove) = (records(&set), remove),
+            Self::Transfer(to) => {
+                return Instruction { kind: Some(Kind::Transfer(Transfer { to })), relayed: false };
+            }
+        }
+        Instruction { kind: Some(Kind::Change(change)), relayed: false }
+    }
+}
+
+impl OrderError {
+    pub(crate) fn from_status(status: &Status) -> Self {
+        match status.code() {
+            Code::InvalidArgument => Self::Invalid(status.message().to_owned()),
+            Code::OutOfRange => Self::NoQuorum(status.message().to_owned()),
+            _ => Self::Unanswered(cause_of(status)),
+        }
+    }
+}
+
+fn invalid(message: String) -> Status {
+    Status::invalid_argument(message)
+}
+
+fn no_quorum(message: String) -> Status {
+    Status::out_of_range(message)
+}
+
+impl Consensus {
+    /// Has the leader carry out `order`.
+    pub async fn order(&self, order: Order) -> Result<(), OrderError> {
+        self.instruct(order.into_instruction()).await.map_err(|status| OrderError::from_status(&status))
+    }
+
+    pub(crate) async fn instruct(&self, instruction: Instruction) -> Result<(), Status> {
+        if instruction.relayed {
+            return self.carry_out(instruction).await;
+        }
+        let deadline = Instant::now() + ORDER_TIMEOUT;
+        loop {
+            let leader = self.view().borrow().leader.clone();
+            let relayed = Instruction { relayed: true, ..instruction.clone() };
+            let attempt = async {
+                match leader {
+                    Some(leader) if leader.raft_id == self.nameplate.raft_id => self.carry_out(relayed).await,
+                    Some(leader) => self.peers.admin(&leader.record).order(relayed).await.map(drop),
+                    None => Err(Status::unavailable("the ensemble has no leader")),
+                }
+            };
+            match timeout(ORDER_TIMEOUT, attempt).await {
+                Ok(Err(status)) if status.code() == Code::Unavailable && Instant::now() < deadline => {
+                    sleep(RETRY_DELAY).await
+                }
+                Ok(outcome) => return outcome,
+                Err(_) => {
+                    return Err(Status::deadline_exceeded(
+                        "the ensemble has not confirmed it; it may still happen",
+                    ));
+                }
+            }
+        }
+    }
+
+    /// On the leader. `Unavailable` means that nothing was done and it is worth asking again.
+    async fn carry_out(&self, instruction: Instruction) -> Result<(), Status> {
+        self.renew_as_leader(&[])
+            .await
+            .map_err(|_| Status::unavailable("the ensemble has no leader with a quorum"))?;
+        let view = self.view().borrow().clone();
+        let survey = self.survey().await;
+        let working = survey
+            .members
+            .iter()
+            .filter_map(|standing| standing.report.as_ref().filter(|report| report.in_touch));
+        let mut working: Vec<RaftId> = working.map(|report| report.raft_id).collect();
+        working.push(self.nameplate.raft_id);
+        match instruction.kind {
+            Some(Kind::Change(change)) => self.change_members(change, &view, &working).await,
+            Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &view, &working).await,
+            None => Err(invalid("this member does not know that order".to_owned())),
+        }
+    }
+
+    async fn transfer(&self, to: Option<u64>, view: &View, working: &[RaftId]) -> Result<(), Status> {
+        if to == Some(self.nameplate.member_id) {
+            return Ok(());
+        }
+        let is_wanted =
+            |voter: &RaftId| view.membership.get_node(voter).is_some_and(|m| to.is_none_or(|id| id == m.id));
+        let mut candidates =
+            view.membership.voter_ids().filter(|&voter| voter != self.nameplate.raft_id).filter(is_wanted);
+        let successor = candidates.find(|voter| working.contains(voter)).ok_or_else(|| match to {
+            Some(id) => invalid(format!("member {id} is not a voter that answers")),
+            None => invalid("no other voter answers".to_owned()),
+        })?;
+        let is_done = failover::transfer_to(self, successor).await
+            && to.is_none_or(|id| self.view().borrow().leader_id() == Some(id));
+        if is_done { Ok(()) } else { Err(Status::unavailable("the chosen member did not take over")) }
+    }
+
+    async fn change_members(
+        &self,
+        change: MemberChange,
+        view: &View,
+        working: &[RaftId],
+    ) -> Result<(), Status> {
+        if self.peers.configured.is_empty() {
+            return Err(invalid("a single node has no peer port; list it in a server line first".to_owned()));
+        }
+        let current = current_members(view.membership.membership());
+        let before: Records =
+            current.into_iter().map(|(raft_id, record)| (record.id, (raft_id, record.clone()))).collect();
+        let after = edited(before.clone(), change, self.ensemble())?;
+        let votes = |raft_id: &RaftId| view.membership.voter_ids().any(|voter| voter == *raft_id);
+        require_quorum(&before, &after, votes, working)?;
+        if after.get(&self.nameplate.member_id).is_none_or(|(_, own)| !own.wants_vote()) {
+            self.transfer(None, view, working).await?;
+            return Err(Status::unavailable("the leader is leaving"));
+        }
+        let edits = after.iter().filter(|(id, record)| before.get(id) != Some(record));
+        let edits: BTreeMap<RaftId, proto::Member> = edits.map(|(_, record)| record.clone()).collect();
+        if !edits.is_empty() {
+            let unchanged =
+                Precondition::LastMembershipLogId { last_membership_log_id: *view.membership.log_id() };
+            let outcome = self
+                .raft
+                .change_membership_if(ChangeMembers::SetNodes(edits.clone()), true, [unchanged])
+                .await;
+            outcome.map_err(|error| Status::unavailable(error.to_string()))?;
+        }
+        // Waits for all that does not depend on a member yet to start.
+        let is_settled = |view: &View| {
+            view.membership.get_joint_config().len() == 1
+                && edits.iter().all(|(raft_id, record)| {
+                    match view.membership.voter_ids().any(|voter| voter == *raft_id) {
+                        _ if record.leaving => {
+                            view.membership.nodes().all(|(_, member)| member.id != record.id)
+                        }
+                        true => !record.observer,
+                        false => record.observer || !working.contains(raft_id),
+                    }
+                })
+        };
+        _ = self.view().wait_for(is_settled).await;
+        self.renew(Vec::new()).await.map(drop).map_err(|error| Status::deadline_exceeded(error.to_string()))
+    }
+}
+
+/// Each member's current data directory and record, by member id.
+type Records = BTreeMap<u64, (RaftId, proto::Member)>;
+
+fn edited(mut records: Records, change: MemberChange, ensemble: u64) -> Result<Records, Status> {
+    let stranger = |id: u64| invalid(format!("{id} is not a member"));
+    if let Some(member) = change.add.iter().find(|member| records.contains_key(&member.id)) {
+        return Err(invalid(format!("{} is a member already", member.id)));
+    }
+    for member in change.add.into_iter().chain(change.set) {
+        if let Some((other, _)) =
+            records.iter().find(|(id, (_, other))| **id != member.id && other.address == member.address)
+        {
+            return Err(invalid(format!("member {other} has the address {}", member.address)));
+        }
+        // Until a data directory joins, a Raft id that none has keeps its place.
+        let placeholder =
+            (random_id().map_err(|failure| Status::internal(failure.to_string()))?, proto::Member::default());
+        let (_, record) = records.entry(member.id).or_insert(placeholder);
+        let address_is_explicit = record.address_is_explicit || record.address != member.address;
+        *record = proto::Member { generation: record.generation, ensemble, address_is_explicit, ..member };
+    }
+    for id in change.promote {
+        records.get_mut(&id).ok_or_else(|| stranger(id))?.1.observer = false;
+    }
+    for id in change.remove {
+        records.get_mut(&id).ok_or_else(|| stranger(id))?.1.leaving = true;
+    }
+    Ok(records)
+}
+
+/// Refuses a change after which a majority of the voters would not be working. A member that is yet to
+/// start does not count, since it will vote only once it works.
+fn require_quorum(
+    before: &Records,
+    after: &Records,
+    votes: impl Fn(&RaftId) -> bool,
+    working: &[RaftId],
+) -> Result<(), Status> {
+    let (mut voters, mut down) = (0, Vec::new());
+    for (id, (raft_id, _)) in after.iter().filter(|(_, (_, record))| record.wants_vote()) {
+        let was_observer = before.get(id).is_some_and(|(_, record)| record.observer);
+        // A member whose blank directory is still catching up holds its seat through the one it lost.
+        let holds_a_seat = votes(raft_id)
+            || before.get(id).is_some_and(|(_, record)| !record.observer && record.generation > 1);
+        match working.contains(raft_id) {
+            false if was_observer => {
+                return Err(no_quorum(format!("member {id} does not answer, so it cannot vote")));
+            }
+            false if holds_a_seat => down.push(id.to_string()),
+            false => continue,
+            true => {}
+        }
+        voters += 1;
+    }
+    match voters {
+        0 => Err(no_quorum("that would leave no member to vote".to_owned())),
+        _ if 2 * down.len() >= voters => Err(no_quorum(format!(
+            "that would lose the quorum: of {voters} voters, {} would be down",
+            down.join(" and ")
+        ))),
+        _ => Ok(()),
+    }
+}
