@@ -2,6 +2,7 @@
 //! signals or decides the exit status.
 
 mod backup;
+mod bench;
 mod config;
 mod dev;
 mod ensemble;
@@ -72,6 +73,8 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Measure an ensemble, of zabra or of ZooKeeper, under load
+    Bench(bench::Options),
     /// Print a script that completes zabra's commands in a shell
     Completions {
         /// The shell
@@ -114,6 +117,7 @@ async fn run(Arguments { command, remote, json }: Arguments) -> anyhow::Result<E
         Command::Backup { file } => backup::save(&file, &remote, output).await?,
         Command::Restore { file, source } => backup::restore(&file, &source, output).await?,
         Command::Recover { source, yes } => backup::recover(&source, yes, output).await?,
+        Command::Bench(options) => bench::run(options, &remote, output).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "zabra", &mut script);

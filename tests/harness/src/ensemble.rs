@@ -27,9 +27,15 @@ pub struct EnsembleBuilder {
     server: Server,
     size: usize,
     settings: Vec<(String, String)>,
+    environment: Vec<(String, String)>,
 }
 
 impl EnsembleBuilder {
+    /// Sets a variable in every member's environment.
+    pub fn environment(mut self, name: &str, value: impl ToString) -> Self {
+        self.environment.push((name.to_owned(), value.to_string()));
+        self
+    }
     /// Sets a key in every member's `zoo.cfg`.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.settings.retain(|(existing, _)| existing != key);
@@ -62,6 +68,7 @@ impl EnsembleBuilder {
                 .collect(),
             server: self.server,
             settings: self.settings,
+            environment: self.environment,
             _directory: directory,
             _ports: ports,
         }
@@ -98,6 +105,7 @@ pub struct Ensemble {
     members: Vec<Member>,
     server: Server,
     settings: Vec<(String, String)>,
+    environment: Vec<(String, String)>,
     _directory: TempDir,
     _ports: PortBlock,
 }
@@ -106,7 +114,7 @@ impl Ensemble {
     /// Describes an ensemble of `size` members. A size of 1 is a standalone server.
     pub fn builder(server: Server, size: usize) -> EnsembleBuilder {
         let settings = DEFAULT_SETTINGS.map(|(key, value)| (key.to_owned(), value.to_owned())).to_vec();
-        EnsembleBuilder { server, size, settings }
+        EnsembleBuilder { server, size, settings, environment: Vec::new() }
     }
 
     /// How many members are configured.
@@ -170,7 +178,8 @@ impl Ensemble {
         let Member { layout, runs, state } = &mut self.members[member];
         assert_eq!(*state, State::Down, "member {member} is already up");
         let name = format!("member {member} (myid {}), run {}", layout.id, runs.len() + 1);
-        runs.push(Process::spawn(name, &mut self.server.command(&layout.config_file, &self.settings)));
+        let mut command = self.server.command(&layout.config_file, &self.settings);
+        runs.push(Process::spawn(name, command.envs(self.environment.iter().cloned())));
         *state = State::Running;
     }
 

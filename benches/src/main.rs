@@ -1,0 +1,64 @@
+//! Measures zabra and ZooKeeper side by side: `cargo run --release -p zabra-bench`.
+//!
+//! Everything runs on loopback and stops by itself. `docs/performance.md` has the method and the figures.
+
+mod comparison;
+mod failover;
+mod in_process;
+mod report;
+mod scale;
+mod system;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::comparison::Part;
+use crate::scale::Trial;
+use crate::system::System;
+
+#[derive(Parser)]
+#[command(about)]
+struct Arguments {
+    /// Measure only these systems
+    #[arg(long, value_delimiter = ',', default_value = "zookeeper,zabra")]
+    systems: Vec<System>,
+    /// Measure only these parts of the comparison
+    #[arg(long, value_delimiter = ',', default_value = "load,failover,million")]
+    parts: Vec<Part>,
+    /// Draw the ratios into this SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Instead of the comparison, run these trials of scale
+    #[arg(long, value_delimiter = ',')]
+    trials: Vec<Trial>,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    // The members that it starts are this same program, so that one build serves.
+    if std::env::args().nth(1).is_some_and(|command| command == "serve") {
+        return Ok(zabra_cli::main());
+    }
+    run(Arguments::parse()).map(|()| ExitCode::SUCCESS)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    anyhow::ensure!(!cfg!(debug_assertions), "a debug build measures nothing of interest; add --release");
+    system::allow_many_connections()?;
+    for trial in &arguments.trials {
+        trial.run(&arguments.systems).await?;
+    }
+    if arguments.trials.is_empty() {
+        let mut columns = Vec::new();
+        for &system in &arguments.systems {
+            columns.push((system, comparison::measure(system, &arguments.parts).await?));
+        }
+        print!("{}", report::table(&columns));
+        if let Some(path) = arguments.plot {
+            std::fs::write(path, report::plot(&columns)?)?;
+        }
+    }
+    Ok(())
+}
