@@ -1,6 +1,6 @@
 //! A client's watches: who gets each event, and what to ask for again after a reconnect.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tokio::sync::{mpsc, oneshot};
 use zabra_types::{Code, EventKind, Request, Response, WatchEvent, WatchSet, Zxid, path};
@@ -47,6 +47,8 @@ struct Entry {
     interest: Interest,
     /// Whether the server has it. Until then, events are for earlier watches.
     is_armed: bool,
+    /// Whether the server is known not to have set it.
+    is_refused: bool,
     sink: Sink,
 }
 
@@ -58,13 +60,15 @@ fn offer(stream: &mpsc::Sender<Notice>, notice: impl FnOnce() -> Notice) {
 #[derive(Default)]
 pub(crate) struct Registry {
     by_path: HashMap<String, Vec<Entry>>,
+    /// Paths where the server may still have a dropped watch, because others there were in use.
+    with_leftovers: HashSet<String>,
     last_id: u64,
 }
 
 impl Registry {
     pub(crate) fn add(&mut self, path: String, interest: Interest, sink: Sink) -> WatchKey {
         self.last_id += 1;
-        let entry = Entry { id: self.last_id, interest, is_armed: false, sink };
+        let entry = Entry { id: self.last_id, interest, is_armed: false, is_refused: false, sink };
         self.by_path.entry(path.clone()).or_default().push(entry);
         WatchKey { path, id: self.last_id }
     }
@@ -76,15 +80,23 @@ impl Registry {
         match (entry.interest, result) {
             (Interest::Existence, Ok(_)) => (entry.interest, entry.is_armed) = (Interest::Data, true),
             (Interest::Existence, Err(Code::NoNode)) | (_, Ok(_)) => entry.is_armed = true,
-            _ => _ = self.remove(key),
+            _ => entry.is_refused = true,
         }
     }
 
     /// Removes a watch, and says whether that leaves the server with watches on its path that nobody wants.
     pub(crate) fn remove(&mut self, key: &WatchKey) -> bool {
-        let Some(entries) = self.by_path.get_mut(&key.path) else { return false };
-        entries.retain(|entry| entry.id != key.id);
-        entries.is_empty() && self.by_path.remove(&key.path).is_some()
+        if let Some(entries) = self.by_path.get_mut(&key.path) {
+            let Some(position) = entries.iter().position(|entry| entry.id == key.id) else { return false };
+            if !entries.remove(position).is_refused {
+                self.with_leftovers.insert(key.path.clone());
+            }
+            if !entries.is_empty() {
+                return false;
+            }
+            self.by_path.remove(&key.path);
+        }
+        self.with_leftovers.remove(&key.path)
     }
 
     pub(crate) fn fire(&mut self, event: &WatchEvent) {
