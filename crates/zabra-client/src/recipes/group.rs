@@ -57,8 +57,9 @@ impl Client {
 impl Group {
     /// Joins as `name`. Cancelling leaves nothing behind.
     ///
-    /// If another session has the name, it may be this process's own from before a crash, so this waits
-    /// two session timeouts for it to go. After that it is refused with [`Code::NodeExists`].
+    /// If the name is taken, it may be by this process from before a crash, or by a membership that was just
+    /// dropped, so this waits two session timeouts for it to go. After that it is refused with
+    /// [`Code::NodeExists`].
     pub async fn join(&self, name: &str, data: impl AsRef<[u8]>) -> Result<Membership, Error> {
         let seat = Seat {
             client: self.client.clone(),
@@ -117,7 +118,7 @@ struct Seat {
 }
 
 impl Seat {
-    /// Creates the znode, waiting until `deadline` for another session to give it up.
+    /// Creates the znode, waiting until `deadline` for its holder to give the name up.
     async fn take(&self, deadline: Option<Instant>) -> Result<Owned, Error> {
         let taken = || Error::refused(Code::NodeExists, &self.path);
         loop {
@@ -130,7 +131,7 @@ impl Seat {
                 changed.await?;
                 continue;
             };
-            if stat.ephemeral_owner == 0 || Some(stat.ephemeral_owner) == self.client.session_id() {
+            if stat.ephemeral_owner == 0 {
                 return Err(taken());
             }
             tokio::select! {
