@@ -22,7 +22,9 @@ use crate::{Bytes, Connector, Error, SessionState, SessionStates};
 /// is first polled.
 #[derive(Clone)]
 pub struct Client {
-    owner: Arc<Owner>,
+    session: Arc<Session>,
+    /// `None` in a [`detached`](Self::detached) handle.
+    _owner: Option<Arc<Owner>>,
     /// The chroot, or empty.
     root: Arc<str>,
     pub(crate) acl: Arc<[Acl]>,
@@ -51,7 +53,8 @@ impl Client {
 
     pub(crate) fn new(session: Arc<Session>) -> Self {
         Self {
-            owner: Arc::new(Owner(session)),
+            _owner: Some(Arc::new(Owner(session.clone()))),
+            session,
             root: "".into(),
             acl: [Acl::anyone(Permissions::ALL)].into(),
             pinned: None,
@@ -129,7 +132,13 @@ impl Client {
     }
 
     pub(crate) fn session(&self) -> &Arc<Session> {
-        &self.owner.0
+        &self.session
+    }
+
+    /// A handle that does not keep the session open, for work that only tidies up after its owner. Closing
+    /// does that too, and the work could otherwise wait for ever for an ensemble that has gone.
+    pub(crate) fn detached(&self) -> Self {
+        Self { _owner: None, ..self.clone() }
     }
 
     /// Checks `path`, and puts the chroot in front.

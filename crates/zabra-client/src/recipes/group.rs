@@ -37,6 +37,8 @@ pub struct Group {
 pub struct Membership {
     leave: oneshot::Sender<()>,
     left: oneshot::Receiver<Result<(), Error>>,
+    /// Keeps the session open.
+    _client: Client,
 }
 
 impl Membership {
@@ -62,7 +64,7 @@ impl Group {
     /// [`Code::NodeExists`].
     pub async fn join(&self, name: &str, data: impl AsRef<[u8]>) -> Result<Membership, Error> {
         let seat = Seat {
-            client: self.client.clone(),
+            client: self.client.detached(),
             path: child_path(&self.path, name)?,
             data: Bytes::copy_from_slice(data.as_ref()),
         };
@@ -73,7 +75,7 @@ impl Group {
             .session()
             .runtime
             .spawn(async move { drop(has_left.send(seat.keep(node, leaving).await)) });
-        Ok(Membership { leave, left })
+        Ok(Membership { leave, left, _client: self.client.clone() })
     }
 
     /// The members now. Cancelling has no effect.

@@ -20,6 +20,8 @@ pub struct Guard {
     tenure: Tenure,
     is_deleted: Arc<watch::Sender<bool>>,
     _monitor: Task,
+    /// Keeps the session open.
+    _client: Client,
 }
 
 impl Client {
@@ -31,14 +33,14 @@ impl Client {
 
 impl Guard {
     /// `tenure` must have begun before the read that showed `node` to be the holder.
-    pub(super) fn new(node: Owned, tenure: Tenure) -> Self {
+    pub(super) fn new(client: &Client, node: Owned, tenure: Tenure) -> Self {
         let is_deleted = Arc::new(watch::Sender::new(false));
         let (gone, flag) = (node.gone(), is_deleted.clone());
         let monitor = node.client.background(async move {
             _ = gone.await;
             flag.send_replace(true);
         });
-        Self { node, tenure, is_deleted, _monitor: monitor }
+        Self { node, tenure, is_deleted, _monitor: monitor, _client: client.clone() }
     }
 
     /// A number that is higher for each later holder, for as long as the ensemble lives. A resource that

@@ -52,7 +52,8 @@ impl Contest<'_> {
     /// A contender whose session expires or whose ticket is deleted starts again at the back.
     async fn enter(self, client: &Client, may_wait: bool) -> Result<Option<Guard>, Error> {
         let attempt = || async {
-            self.stand(Ticket::take(client, self.directory, self.mark, self.data).await?, may_wait).await
+            let ticket = Ticket::take(client, self.directory, self.mark, self.data).await?;
+            self.stand(client, ticket, may_wait).await
         };
         loop {
             match client.persist(attempt).await? {
@@ -63,7 +64,7 @@ impl Contest<'_> {
         }
     }
 
-    async fn stand(self, ticket: Ticket, may_wait: bool) -> Result<Turn, Error> {
+    async fn stand(self, owner: &Client, ticket: Ticket, may_wait: bool) -> Result<Turn, Error> {
         let client = ticket.node.client.clone();
         loop {
             let tenure = client.tenure();
@@ -89,7 +90,7 @@ impl Contest<'_> {
                             .await
                             .tolerate(Code::NoNode)?;
                     }
-                    return Ok(Turn::Held(Guard::new(ticket.node, tenure)));
+                    return Ok(Turn::Held(Guard::new(owner, ticket.node, tenure)));
                 }
                 // The session was in doubt around the time of the listing, which therefore proves nothing.
                 (None, _) => client.recover(Error::OutcomeUnknown).await?,

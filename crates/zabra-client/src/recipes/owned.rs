@@ -8,7 +8,7 @@ use crate::{Client, Error};
 /// An ephemeral znode of ours. Dropping this deletes it, as soon as there is a connection.
 #[derive(Debug)]
 pub(super) struct Owned {
-    /// Pinned to the znode's session.
+    /// Pinned to the znode's session, and detached.
     pub(super) client: Client,
     pub(super) path: String,
     pub(super) czxid: Zxid,

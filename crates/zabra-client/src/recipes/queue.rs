@@ -42,6 +42,8 @@ pub struct Claim {
     data: Bytes,
     item: String,
     marker: Owned,
+    /// Keeps the session open.
+    _client: Client,
 }
 
 impl Client {
@@ -83,9 +85,12 @@ impl Queue {
         loop {
             let candidate = self.candidates.lock().pop_front();
             if let Some(name) = candidate {
-                let claiming = claim(self.client.in_session().await?, path::join(&self.path, &name));
+                let item = path::join(&self.path, &name);
+                let claiming = claim(self.client.in_session().await?.detached(), item.clone());
                 match self.client.uncancellable(claiming).await? {
-                    Some(claim) => return Ok(Ok(claim)),
+                    Some((data, marker)) => {
+                        return Ok(Ok(Claim { data, item, marker, _client: self.client.clone() }));
+                    }
                     None => continue,
                 }
             }
@@ -102,8 +107,8 @@ impl Queue {
     }
 }
 
-/// `None` if another consumer was first.
-async fn claim(client: Client, item: String) -> Result<Option<Claim>, Error> {
+/// The item's data and the mark on it, or `None` if another consumer was first.
+async fn claim(client: Client, item: String) -> Result<Option<(Bytes, Owned)>, Error> {
     let (marker, token) = (format!("{item}{CLAIMED}"), unique_name());
     let attempt =
         || client.transaction().require(&item).create(&marker, &token, CreateMode::Ephemeral).commit();
@@ -113,7 +118,7 @@ async fn claim(client: Client, item: String) -> Result<Option<Claim>, Error> {
     let Some((_, stat)) = found.filter(|(holder, _)| *holder == token) else { return Ok(None) };
     let marker = Owned::named(client.clone(), marker, &stat);
     let found = client.persist(|| client.get(&item)).await.tolerate(Code::NoNode)?;
-    Ok(found.map(|(data, _)| Claim { data, item, marker }))
+    Ok(found.map(|(data, _)| (data, marker)))
 }
 
 impl Claim {

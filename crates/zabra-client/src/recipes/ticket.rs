@@ -43,7 +43,7 @@ impl Ticket {
         data: &[u8],
     ) -> Result<Self, Error> {
         client.server_path(directory)?;
-        let (client, directory) = (client.in_session().await?, directory.to_owned());
+        let (client, directory) = (client.in_session().await?.detached(), directory.to_owned());
         let (prefix, data) = (format!("_c_{}-{mark}", unique_name()), Bytes::copy_from_slice(data));
         client
             .clone()
