@@ -36,7 +36,8 @@ impl Drop for Registration {
 }
 
 /// The next change after a read: a future that fires once, even if the change falls between two
-/// connections. It fails if the session ends first. Dropping it removes the watch.
+/// connections, unless a missing znode both came and went there. It fails if the session ends first.
+/// Dropping it removes the watch.
 #[derive(Debug)]
 #[must_use = "dropping a watch removes it"]
 pub struct Watch {

@@ -44,7 +44,8 @@ impl Guard {
     }
 
     /// A number that is higher for each later holder, for as long as the ensemble lives. A resource that
-    /// refuses tokens below the highest it has seen cannot be disturbed by a former holder.
+    /// refuses tokens below the highest it has seen cannot be disturbed by a former holder. Readers and
+    /// permits, which are held side by side, are numbered in order of arrival.
     pub fn fencing_token(&self) -> Zxid {
         self.node.czxid
     }
@@ -65,6 +66,9 @@ impl Guard {
     /// expire, and so before anyone else can acquire. A short reconnect does not fire it. If someone deletes
     /// the znode by hand, it fires as soon as the client hears. Stop the work and drop the guard: until then
     /// a session that did survive keeps others out.
+    ///
+    /// That rests on zabra, where a member answers a ping only for a session that the leader has renewed. A
+    /// ZooKeeper follower that is cut off goes on answering for up to `syncLimit`, so there it can fire late.
     pub async fn lost(&self) {
         let (mut tenure, mut is_deleted) =
             (self.node.client.session().tenure.subscribe(), self.is_deleted.subscribe());

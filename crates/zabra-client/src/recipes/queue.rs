@@ -16,7 +16,8 @@ const ITEM: &str = "item-";
 const CLAIMED: &str = ".claimed";
 
 /// Work for many consumers, oldest first. An item stays in the queue until its consumer says that it is
-/// done, so a crash loses none. Made by [`Client::queue`].
+/// done, so a crash loses none. One that is put back may be overtaken by those that a consumer had already
+/// listed. Made by [`Client::queue`].
 ///
 /// ```no_run
 /// # async fn example(zk: zabra_client::Client) -> Result<(), zabra_client::Error> {
