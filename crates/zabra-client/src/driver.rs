@@ -69,6 +69,7 @@ impl Driver {
         loop {
             let mut causes = Vec::new();
             for _ in 0..servers {
+                drop(self.session.dial_gate.lock().await);
                 let (request, inbox) = self.session.next_connection(self.asked_timeout);
                 let (asked_at, allowance) =
                     (Instant::now(), self.session.books.lock().timeout / servers.max(3) as u32);

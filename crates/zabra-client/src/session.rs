@@ -60,6 +60,8 @@ pub(crate) struct Session {
     pub(crate) tenure: watch::Sender<Tenure>,
     /// Tells the driver to look at `books` again.
     pub(crate) attention: Notify,
+    /// While a test holds this, the driver makes no new connection.
+    pub(crate) dial_gate: Arc<tokio::sync::Mutex<()>>,
     changes: broadcast::Sender<SessionState>,
     is_stopped: watch::Sender<bool>,
 }
@@ -116,6 +118,7 @@ impl Session {
             books: Mutex::new(books),
             tenure: watch::Sender::new(Tenure(0)),
             attention: Notify::new(),
+            dial_gate: Arc::default(),
             changes: broadcast::Sender::new(SessionStates::BACKLOG),
             is_stopped: watch::Sender::new(false),
         }

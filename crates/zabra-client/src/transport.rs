@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
+use tokio::sync::OwnedMutexGuard;
 use zabra_types::{Inbox, Line};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
@@ -54,9 +55,18 @@ pub async fn connect_through(
     client.first_session().await.map(|()| client)
 }
 
-/// Makes `client` give its session up for expired, and returns the handshake that would resume it.
-pub fn abandon_session(client: &Client) -> Option<ConnectRequest> {
-    client.session().abandon()
+/// A session that its client has given up. The client opens no other until this is dropped, so that, as
+/// in a real expiry, it never meets its own old ephemerals.
+pub struct Abandoned {
+    /// The handshake that would resume it.
+    pub handshake: ConnectRequest,
+    _dial_gate: OwnedMutexGuard<()>,
+}
+
+/// Makes `client` give its session up for expired, if it has one.
+pub async fn abandon_session(client: &Client) -> Option<Abandoned> {
+    let dial_gate = client.session().dial_gate.clone().lock_owned().await;
+    Some(Abandoned { handshake: client.session().abandon()?, _dial_gate: dial_gate })
 }
 
 /// Closes a client without keeping it alive.

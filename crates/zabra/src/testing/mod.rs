@@ -170,10 +170,10 @@ impl Cluster {
     /// Expires a client's session now, and waits until the ensemble has deleted its ephemerals. The client
     /// goes on with a new one. If cancelled, the session is left to time out.
     pub async fn expire_session(&self, client: &Client) -> Result<(), NodeError> {
-        let Some(handshake) = abandon_session(client) else { return Ok(()) };
+        let Some(abandoned) = abandon_session(client).await else { return Ok(()) };
         loop {
             let leader = self.node(self.leader().await?).ok_or_else(NodeError::stopped)?;
-            if leader.end_session(handshake.clone()).await? {
+            if leader.end_session(abandoned.handshake.clone()).await? {
                 return Ok(());
             }
         }
