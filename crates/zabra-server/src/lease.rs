@@ -145,7 +145,10 @@ pub(crate) async fn run(server: Arc<Server>) {
                 let refused: HashSet<i64> = renewal.refused.into_iter().collect();
                 for link in links {
                     if refused.contains(&link.session) {
-                        link.close();
+                        // If the client itself closed it, this member has yet to apply that and to answer.
+                        if !link.pipeline.lock().is_leaving {
+                            link.close();
+                        }
                     } else {
                         link.lease.confirm(asked_at);
                         link.wake.notify_one();

@@ -62,7 +62,7 @@ pub(crate) struct Pipeline {
     deferred: usize,
     write_bytes: usize,
     /// Nothing is started after a closeSession.
-    is_leaving: bool,
+    pub(crate) is_leaving: bool,
     is_closed: bool,
 }
 
