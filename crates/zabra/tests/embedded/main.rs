@@ -1,0 +1,8 @@
+//! The library as an application sees it: nodes, clients and recipes in one process.
+
+mod cluster;
+mod node;
+mod probes;
+mod recipes;
+mod suite;
+mod transports;
