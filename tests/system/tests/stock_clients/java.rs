@@ -22,7 +22,7 @@ static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
     format!("{classes}:{libraries}")
 });
 
-fn start(class: &str, connect_string: &str) -> Process {
+pub fn start(class: &str, connect_string: &str) -> Process {
     Process::spawn(class, java(&CLASS_PATH).args([class, connect_string]))
 }
 

@@ -3,12 +3,18 @@
 //! These need Debian's `zookeeper`, `zookeeper-bin`, `libcurator-recipes-java` and a JDK, and kazoo in
 //! `python3` or in the interpreter that `ZABRA_TEST_PYTHON` names. A test fails if its program is missing.
 
+mod curator_interplay;
 mod differential;
 mod java;
+#[path = "../../../../crates/zabra/tests/embedded/probes/mod.rs"]
+mod probes;
 mod python;
 mod shells;
+#[path = "../../../../crates/zabra/tests/embedded/suite/mod.rs"]
+mod suite;
 #[path = "../support/mod.rs"]
 mod support;
+mod zabra_client;
 
 /// The programs that these tests run against the server.
 const CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/clients");
