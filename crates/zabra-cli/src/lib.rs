@@ -7,6 +7,7 @@ mod config;
 mod dev;
 mod ensemble;
 mod lock;
+mod migrate;
 mod output;
 mod process;
 mod remote;
@@ -73,6 +74,10 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Say of each key in a configuration whether it is honoured, unneeded or unsupported
+    Check(Source),
+    /// Say what would be imported from a ZooKeeper's data
+    Import(migrate::ImportOptions),
     /// Measure an ensemble, of zabra or of ZooKeeper, under load
     Bench(bench::Options),
     /// Print a script that completes zabra's commands in a shell
@@ -117,6 +122,8 @@ async fn run(Arguments { command, remote, json }: Arguments) -> anyhow::Result<E
         Command::Backup { file } => backup::save(&file, &remote, output).await?,
         Command::Restore { file, source } => backup::restore(&file, &source, output).await?,
         Command::Recover { source, yes } => backup::recover(&source, yes, output).await?,
+        Command::Check(source) => migrate::check_config(&source, output)?,
+        Command::Import(options) => migrate::check_import(options, output)?,
         Command::Bench(options) => bench::run(options, &remote, output).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

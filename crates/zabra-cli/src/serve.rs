@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zabra::{Node, NodeErrorKind};
 
-use crate::config::Source;
+use crate::config::{Source, Verdict};
 use crate::process::{self, StopSignals};
 
 /// How often a member that is not ready says why.
@@ -14,15 +14,13 @@ pub(crate) async fn run(source: &Source) -> anyhow::Result<()> {
     process::prepare_to_serve("info");
     let mut signals = StopSignals::catch()?;
     let config = source.load()?;
-    if !config.ignored_keys.is_empty() {
-        tracing::warn!("these settings have no effect on zabra: {}", config.ignored_keys.join(", "));
-    }
-    let mut builder = config.builder;
-    if let Some(address) = config.default_http_address {
-        builder = builder.http_listener_if_free(address);
+    let ignored = config.verdicts.iter().filter(|(_, verdict)| **verdict != Verdict::Honoured);
+    let ignored: Vec<String> = ignored.map(|(key, _)| key.escape_debug().to_string()).collect();
+    if !ignored.is_empty() {
+        tracing::warn!("these settings have no effect (`zabra check` says why): {}", ignored.join(", "));
     }
     let node = tokio::select! {
-        started = builder.start() => started?,
+        started = config.builder.start() => started?,
         () = signals.received() => return Ok(()),
     };
     if let Some(address) = node.client_address() {

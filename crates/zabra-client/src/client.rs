@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use zabra_types::{Acl, Identity, Permissions, Request, Response, SessionId, path};
 
+use crate::calls::Call;
 use crate::registry::WatchKey;
-use crate::session::{Call, Session};
+use crate::session::Session;
 use crate::{Bytes, Connector, Error, SessionState, SessionStates};
 
 /// A session with an ensemble, over TCP or with a node in this process.
@@ -175,7 +176,7 @@ impl Client {
             return Err(Error::TooLarge { bytes, limit });
         }
         let (caller, answer) = oneshot::channel();
-        self.session().submit(self.pinned, |_| Some(Call { request, watch, caller: Some(caller) }));
+        self.session().submit(self.pinned, |_| Some(Call::new(request, bytes, watch, Some(caller))));
         answer.await.unwrap_or(Err(Error::Closed))?.map_err(|code| Error::refused(code, subject))
     }
 }

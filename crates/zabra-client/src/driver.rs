@@ -50,10 +50,15 @@ impl Driver {
                     running = self.connect(patience) => running,
                     () = closing(&session) => return,
                 };
+                let connected_at = Instant::now();
                 if !keep_alive(&session, connected).await {
                     return;
                 }
                 session.disconnected();
+                // A server that takes the session and hangs up at once is not to be asked in a tight loop.
+                if connected_at.elapsed() < FIRST_RETRY_DELAY {
+                    sleep(FIRST_RETRY_DELAY).await;
+                }
                 patience = session.books.lock().timeout;
             }
         };
@@ -121,6 +126,7 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
         if state != SessionState::Connected(id) {
             return true;
         }
+        session.send_waiting();
         tokio::select! {
             biased;
             cause = &mut running => {

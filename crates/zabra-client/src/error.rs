@@ -16,7 +16,9 @@ pub enum Error {
         /// In a transaction, the position of the part that failed.
         part: Option<usize>,
     },
-    /// The connection or the session ended while a write was on its way. It may have been applied or not.
+    /// A write was on its way when its session ended, or when no server could be reached for a whole session
+    /// timeout. It may have been applied or not. On ZooKeeper, any lost connection comes to this; zabra is
+    /// simply asked again.
     #[error("the connection was lost, and the write may or may not have been applied")]
     OutcomeUnknown,
     /// The session that the request belonged to has ended, and its ephemerals with it. The request had no
@@ -48,6 +50,9 @@ pub enum Error {
         /// See [`Connector::max_request_bytes`](crate::Connector::max_request_bytes).
         limit: usize,
     },
+    /// Only zabra can do this, and the server is something else. Nothing was sent.
+    #[error("{0} needs a zabra server")]
+    Unsupported(&'static str),
     /// An argument, or data that a recipe found, makes no sense.
     #[error("{0}")]
     Invalid(String),

@@ -13,15 +13,19 @@
 //! # Ok(()) }
 //! ```
 
+mod calls;
+mod changes;
 mod client;
 mod connector;
 mod driver;
 mod error;
+mod listing;
 mod reads;
 pub mod recipes;
 mod registry;
 mod session;
 mod state;
+mod subtrees;
 mod tcp;
 mod transaction;
 #[doc(hidden)]
@@ -30,14 +34,17 @@ mod watch;
 mod writes;
 
 pub use bytes::Bytes;
+pub use changes::{ChangeStream, Scope, Start, Update};
 pub use client::Client;
 pub use connector::Connector;
 pub use error::Error;
+pub use listing::Listing;
 pub use state::{SessionState, SessionStates};
 pub use transaction::Transaction;
 pub use watch::{Notice, Watch, WatchStream};
 pub use writes::{CreateMode, Created};
 pub use zabra_types::path::PathError;
 pub use zabra_types::{
-    Acl, Code, EventKind, Identity, OpResult, Permissions, SessionId, Stat, WatchEvent, Zxid,
+    Acl, Change, ChangeKind, Code, Detail, Entry, EventKind, Identity, OpResult, Permissions, SessionId,
+    Stat, WatchEvent, Zxid,
 };

@@ -1,50 +1,18 @@
 //! A client's bookkeeping: which requests are on their way, and what becomes of them when a connection or
 //! a session ends. The driver decides when those things happen.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, broadcast, oneshot, watch};
-use zabra_types::{Code, Inbox, Line, Reply, Request, Response, SessionId, WatchEvent, Zxid};
-use zabra_wire::{AUTH_XID, ConnectRequest, ConnectResponse, PING_XID};
+use zabra_types::{Code, Inbox, Line, Reply, Request, SessionId, WatchEvent, Zxid};
+use zabra_wire::{ConnectRequest, ConnectResponse, PING_XID};
 
-use crate::registry::{Registry, WatchKey};
+use crate::calls::{Answer, Call, Calls};
+use crate::registry::Registry;
 use crate::{Connector, Error, SessionState, SessionStates};
-
-/// The most requests that one client has unanswered. More are refused as [`Code::Throttled`].
-const MAX_OUTSTANDING: usize = 1 << 18;
-
-pub(crate) type Answer = Result<Result<Response, Code>, Error>;
-
-/// A request and who waits for it.
-pub(crate) struct Call {
-    pub(crate) request: Request,
-    /// The watch that a good reply arms.
-    pub(crate) watch: Option<WatchKey>,
-    pub(crate) caller: Option<oneshot::Sender<Answer>>,
-}
-
-impl Call {
-    pub(crate) fn unattended(request: Request) -> Self {
-        Self { request, watch: None, caller: None }
-    }
-
-    fn is_write(&self) -> bool {
-        matches!(
-            self.request,
-            Request::Write(_) | Request::Multi(_) | Request::Reconfig { .. } | Request::CloseSession
-        )
-    }
-
-    fn finish(self, answer: Answer) {
-        if let Some(caller) = self.caller {
-            _ = caller.send(answer);
-        }
-    }
-}
 
 /// A stretch of time for which the session is known to have lived without a break. Locks are held in one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,13 +41,10 @@ pub(crate) struct Books {
     password: Vec<u8>,
     pub(crate) timeout: Duration,
     last_zxid: Zxid,
-    last_xid: i32,
+
     /// Counts connections, so that a late word from an old one is ignored.
     connection: u64,
-    unsent: VecDeque<Call>,
-    sent: VecDeque<Call>,
-    /// ZooKeeper answers these out of turn.
-    sent_auth: VecDeque<Call>,
+    calls: Calls,
     credentials: Vec<Request>,
     pub(crate) watches: Registry,
     /// When the unanswered ping was sent.
@@ -99,11 +64,9 @@ impl Session {
             password: Vec::new(),
             timeout: connector.session_timeout,
             last_zxid: 0,
-            last_xid: 0,
+
             connection: 0,
-            unsent: VecDeque::new(),
-            sent: VecDeque::new(),
-            sent_auth: VecDeque::new(),
+            calls: Calls::new(connector.max_request_bytes),
             credentials: connector.credentials.clone(),
             watches: Registry::default(),
             ping_sent: None,
@@ -146,18 +109,25 @@ impl Session {
             _ if books.state == SessionState::Closed => Some(Err(Error::Closed)),
             _ if pinned.is_some_and(|id| id != books.id) => Some(Err(Error::SessionExpired)),
             Some(outage) => Some(Err(outage.clone())),
-            None => {
-                (books.sent.len() + books.unsent.len() >= MAX_OUTSTANDING).then_some(Ok(Err(Code::Throttled)))
-            }
+            None => books.calls.is_full().then_some(Ok(Err(Code::Throttled))),
         };
-        match (refusal, &*line) {
-            (Some(refusal), _) => call.finish(refusal),
-            (None, None) => books.unsent.push_back(call),
-            (None, Some(line)) => {
-                let (xid, request) = books.dispatch(call);
-                drop(books);
-                line.send(xid, request);
-            }
+        if let Some(refusal) = refusal {
+            return call.finish(refusal);
+        }
+        books.calls.enqueue(call);
+        if let Some(line) = &*line
+            && let Some((xid, request)) = books.calls.next_to_send()
+        {
+            drop(books);
+            line.send(xid, request);
+        }
+    }
+
+    /// Sends the calls that were waiting for room.
+    pub(crate) fn send_waiting(&self) {
+        if let Some(line) = &*self.line.lock() {
+            let next = || self.books.lock().calls.next_to_send();
+            std::iter::from_fn(next).for_each(|(xid, request)| line.send(xid, request));
         }
     }
 
@@ -193,14 +163,9 @@ impl Session {
         (books.timeout, books.outage) = (Duration::from_millis(granted.timeout_ms as u64), None);
         self.assure(&mut books, asked_at);
         let restoring = books.credentials.iter().cloned().chain(books.watches.to_restore(books.last_zxid));
-        let mut calls: Vec<Call> = restoring.map(Call::unattended).collect();
-        calls.extend(
-            books
-                .unsent
-                .drain(..)
-                .filter(|call| call.caller.as_ref().is_none_or(|caller| !caller.is_closed())),
-        );
-        let requests: Vec<(i32, Request)> = calls.into_iter().map(|call| books.dispatch(call)).collect();
+        let restoring = restoring.map(Call::unattended).collect();
+        books.calls.begin_connection(granted.extensions, restoring);
+        let requests: Vec<(i32, Request)> = std::iter::from_fn(|| books.calls.next_to_send()).collect();
         // Whoever re-reads on hearing this is queued behind the restored watches.
         books.watches.announce_gap();
         self.enter(&mut books, SessionState::Connected(granted.session));
@@ -237,14 +202,14 @@ impl Session {
     fn end_session(&self, books: &mut Books, cause: &Error) {
         self.end_tenure(books);
         books.watches.end_session(cause);
-        books.unsent.drain(..).for_each(|call| call.finish(Err(cause.clone())));
+        books.calls.fail_unsent(cause);
     }
 
     /// Fails what waits for a connection, and all later requests until there is one.
     pub(crate) fn declare_outage(&self, cause: &str) {
         let mut books = self.books.lock();
         let error = Error::Disconnected(cause.to_owned());
-        books.unsent.drain(..).for_each(|call| call.finish(Err(error.clone())));
+        books.calls.fail_unsent(&error);
         books.outage = Some(error);
     }
 
@@ -259,13 +224,8 @@ impl Session {
     /// Sends the closeSession, behind everything else, and returns its answer to come.
     pub(crate) fn send_close(&self) -> oneshot::Receiver<Answer> {
         let (caller, answer) = oneshot::channel();
-        if let Some(line) = &*self.line.lock() {
-            let (xid, request) = self
-                .books
-                .lock()
-                .dispatch(Call { caller: Some(caller), ..Call::unattended(Request::CloseSession) });
-            line.send(xid, request);
-        }
+        self.books.lock().calls.enqueue(Call::new(Request::CloseSession, 0, None, Some(caller)));
+        self.send_waiting();
         answer
     }
 
@@ -312,36 +272,14 @@ impl Books {
             session: self.id,
             password: self.password.clone(),
             read_only: Some(false),
+            extensions: true,
         }
     }
 
-    /// Books a call as sent, and returns what to send.
-    fn dispatch(&mut self, call: Call) -> (i32, Request) {
-        let request = call.request.clone();
-        if let Request::Auth { .. } = request {
-            self.sent_auth.push_back(call);
-            return (AUTH_XID, request);
-        }
-        self.last_xid = self.last_xid % i32::MAX + 1;
-        self.sent.push_back(call);
-        (self.last_xid, request)
-    }
-
-    /// Settles the calls that a lost connection leaves unanswered. A read goes again, unless a write behind
-    /// it may have been applied, which the read must not see.
+    /// The connection is gone.
     fn recall(&mut self) {
         (self.connection, self.ping_sent) = (self.connection + 1, None);
-        let mut is_before_a_write = false;
-        while let Some(call) = self.sent.pop_back().or_else(|| self.sent_auth.pop_back()) {
-            if call.is_write() {
-                is_before_a_write = true;
-                call.finish(Err(Error::OutcomeUnknown));
-            } else if is_before_a_write {
-                call.finish(Err(Error::Disconnected("the connection was lost".to_owned())));
-            } else if call.caller.is_some() {
-                self.unsent.push_front(call);
-            }
-        }
+        self.calls.recall();
     }
 }
 
@@ -358,14 +296,14 @@ impl Inbox for Delivery {
             return;
         }
         books.replies += 1;
-        let call = match xid {
-            PING_XID => {
-                return books.ping_sent.take().into_iter().for_each(|at| self.session.assure(&mut books, at));
-            }
-            AUTH_XID => books.sent_auth.pop_front(),
-            _ => books.sent.pop_front(),
-        };
-        let Some(call) = call else { return };
+        if xid == PING_XID {
+            let sent_at = books.ping_sent.take().filter(|_| result.is_ok());
+            return sent_at.into_iter().for_each(|at| self.session.assure(&mut books, at));
+        }
+        let Some(call) = books.calls.answered(xid) else { return };
+        if books.calls.has_unsent() {
+            self.session.attention.notify_one();
+        }
         match &call.request {
             Request::Auth { .. } if result.is_ok() && !books.credentials.contains(&call.request) => {
                 books.credentials.push(call.request.clone());
@@ -378,12 +316,12 @@ impl Inbox for Delivery {
             books.watches.arm(watch, &result);
         }
         drop(books);
-        call.finish(match result {
-            Err(Code::SessionExpired | Code::UnknownSession) => Err(Error::SessionExpired),
-            Err(Code::SessionMoved) => Err(Error::Disconnected("the session has moved".to_owned())),
-            Err(Code::ConnectionLoss) => Err(Error::OutcomeUnknown),
-            result => Ok(result),
-        });
+        match result {
+            Err(Code::SessionExpired | Code::UnknownSession) => call.fail(Error::SessionExpired),
+            Err(Code::SessionMoved) => call.fail(Error::Disconnected("the session has moved".to_owned())),
+            Err(Code::ConnectionLoss) => call.fail(Error::OutcomeUnknown),
+            result => call.finish(Ok(result)),
+        }
     }
 
     fn event(&self, event: &WatchEvent) {

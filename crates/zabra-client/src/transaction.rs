@@ -43,7 +43,7 @@ impl Transaction {
 
     /// As [`Client::create`].
     pub fn create(self, path: &str, data: impl AsRef<[u8]>, mode: CreateMode) -> Self {
-        self.with(path, |client| client.create_op(path, data.as_ref(), mode))
+        self.with(path, |client| client.describe_create(path, data.as_ref(), mode).map(Op::Create))
     }
 
     /// As [`Client::set`].
@@ -64,6 +64,21 @@ impl Transaction {
     /// As [`Client::delete_if`].
     pub fn delete_if(self, path: &str, version: i32) -> Self {
         self.with(path, |client| Ok(Op::Delete { path: client.server_path(path)?, version }))
+    }
+
+    /// As [`Client::create_all`]. Only zabra can do it in a transaction.
+    pub fn create_all(self, path: &str, data: impl AsRef<[u8]>, mode: CreateMode) -> Self {
+        self.with(path, |client| client.describe_create(path, data.as_ref(), mode).map(Op::CreateAll))
+    }
+
+    /// As [`Client::delete_tree`]. Only zabra can do it in a transaction.
+    pub fn delete_tree(self, path: &str) -> Self {
+        self.with(path, |client| Ok(Op::DeleteTree { path: client.server_path(path)?, version: ANY_VERSION }))
+    }
+
+    /// Requires that a znode does not exist, or fails with [`Code::NodeExists`]. Only zabra can do it.
+    pub fn require_absent(self, path: &str) -> Self {
+        self.with(path, |client| Ok(Op::CheckAbsent { path: client.server_path(path)? }))
     }
 
     /// Requires that a znode exists.

@@ -7,9 +7,9 @@ use futures_util::{FutureExt, Stream};
 use tokio::sync::{mpsc, oneshot};
 use zabra_types::{Read, Request, Response, Stat, WatchEvent, WatchKind, WatchMode};
 
+use crate::calls::Call;
 use crate::reads::{into_children, into_data, into_stat};
 use crate::registry::{Interest, Sink, WatchKey};
-use crate::session::Call;
 use crate::{Bytes, Client, Error};
 
 /// A watch's place in its client. Dropping it removes the watch, there and on the server.
@@ -95,18 +95,31 @@ impl Stream for WatchStream {
 }
 
 impl Client {
-    /// Sends the request that sets a watch. The registration exists first, so that cancelling removes it.
+    /// Sends a request that sets the watch `name`. The registration exists first, so that cancelling removes it.
     async fn set_watch(
         &self,
-        path: &str,
+        name: String,
         interest: Interest,
         sink: Sink,
-        request: impl FnOnce(String) -> Request,
-    ) -> Result<(Result<Response, Error>, Registration), Error> {
-        let server_path = self.server_path(path)?;
-        let key = self.session().books.lock().watches.add(server_path.clone(), interest, sink);
+        request: Request,
+        subject: &str,
+    ) -> (Result<Response, Error>, Registration) {
+        let key = self.session().books.lock().watches.add(name, interest, sink);
         let registration = Registration { client: self.clone(), key: key.clone() };
-        Ok((self.call_watching(request(server_path), Some(key), path).await, registration))
+        (self.call_watching(request, Some(key), subject).await, registration)
+    }
+
+    pub(crate) async fn call_and_watch(
+        &self,
+        name: String,
+        interest: Interest,
+        request: Request,
+        subject: &str,
+    ) -> (Result<Response, Error>, Watch) {
+        let (sender, event) = oneshot::channel();
+        let (response, registration) =
+            self.set_watch(name, interest, Sink::Once(sender), request, subject).await;
+        (response, Watch { event, registration })
     }
 
     async fn read_and_watch(
@@ -115,10 +128,8 @@ impl Client {
         interest: Interest,
         read: impl FnOnce(String) -> Read,
     ) -> Result<(Result<Response, Error>, Watch), Error> {
-        let (sender, event) = oneshot::channel();
-        let (response, registration) =
-            self.set_watch(path, interest, Sink::Once(sender), |path| Request::Read(read(path))).await?;
-        Ok((response, Watch { event, registration }))
+        let name = self.server_path(path)?;
+        Ok(self.call_and_watch(name.clone(), interest, Request::Read(read(name)), path).await)
     }
 
     /// As [`get`](Self::get), with a watch for the next change of its data or its deletion. Cancelling
@@ -159,8 +170,10 @@ impl Client {
 
     async fn add_watch(&self, path: &str, interest: Interest, mode: WatchMode) -> Result<WatchStream, Error> {
         let (sender, notices) = mpsc::channel(WatchStream::BACKLOG);
-        let request = |path| Request::AddWatch { path, mode };
-        let (response, registration) = self.set_watch(path, interest, Sink::Stream(sender), request).await?;
+        let name = self.server_path(path)?;
+        let request = Request::AddWatch { path: name.clone(), mode };
+        let (response, registration) =
+            self.set_watch(name, interest, Sink::Stream(sender), request, path).await;
         response.map(|_| WatchStream { notices, registration })
     }
 }

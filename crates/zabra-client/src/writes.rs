@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use zabra_types::{ANY_VERSION, Acl, Code, Create, NodeKind, Op, OpResult, Request, Response, Stat, path};
-
-use crate::error::Tolerate;
 use crate::{Bytes, Client, Error};
+use zabra_types::{ANY_VERSION, Acl, Create, NodeKind, Op, OpResult, Reconfig, Request, Response, Stat};
 
 /// What kind of znode to create.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,7 +36,7 @@ pub struct Created {
 }
 
 impl Client {
-    pub(crate) fn create_op(&self, path: &str, data: &[u8], mode: CreateMode) -> Result<Op, Error> {
+    pub(crate) fn describe_create(&self, path: &str, data: &[u8], mode: CreateMode) -> Result<Create, Error> {
         let ttl = |ttl: Duration| NodeKind::Ttl(ttl.as_millis().try_into().unwrap_or(i64::MAX));
         let (kind, sequential) = match mode {
             CreateMode::Persistent => (NodeKind::Persistent, false),
@@ -54,14 +52,14 @@ impl Client {
             if sequential { self.server_path(&format!("{path}0")) } else { self.server_path(path) }?;
         path.truncate(path.len() - usize::from(sequential));
         let (data, acl) = (Some(Bytes::copy_from_slice(data)), self.acl.to_vec());
-        Ok(Op::Create(Create { path, data, acl, kind, sequential, with_stat: true }))
+        Ok(Create { path, data, acl, kind, sequential, with_stat: true })
     }
 
     pub(crate) fn set_op(&self, path: &str, data: &[u8], version: i32) -> Result<Op, Error> {
         Ok(Op::SetData { path: self.server_path(path)?, data: Some(Bytes::copy_from_slice(data)), version })
     }
 
-    async fn write(&self, op: Op, path: &str) -> Result<OpResult, Error> {
+    pub(crate) async fn write(&self, op: Op, path: &str) -> Result<OpResult, Error> {
         match self.call(Request::Write(op), path).await? {
             Response::Written(result) => Ok(result),
             _ => Err(Error::unexpected_reply()),
@@ -82,50 +80,15 @@ impl Client {
         data: impl AsRef<[u8]>,
         mode: CreateMode,
     ) -> Result<Created, Error> {
-        match self.write(self.create_op(path, data.as_ref(), mode)?, path).await? {
+        self.write_create(Op::Create(self.describe_create(path, data.as_ref(), mode)?), path).await
+    }
+
+    pub(crate) async fn write_create(&self, op: Op, path: &str) -> Result<Created, Error> {
+        match self.write(op, path).await? {
             OpResult::Created { path, stat: Some(stat) } => {
                 Ok(Created { path: self.client_path(path), stat })
             }
             _ => Err(Error::unexpected_reply()),
-        }
-    }
-
-    /// Creates a znode and any missing parents, which are persistent and empty. If cancelled, any of them
-    /// may still be created.
-    pub async fn create_all(
-        &self,
-        path: &str,
-        data: impl AsRef<[u8]>,
-        mode: CreateMode,
-    ) -> Result<Created, Error> {
-        self.create_with_parents(path, data.as_ref(), mode, CreateMode::Persistent).await
-    }
-
-    pub(crate) async fn create_with_parents(
-        &self,
-        path: &str,
-        data: &[u8],
-        mode: CreateMode,
-        parents: CreateMode,
-    ) -> Result<Created, Error> {
-        // A container may be reaped again before its child arrives.
-        loop {
-            let missing = match self.create(path, data, mode).await {
-                Err(error) if error.code() == Some(Code::NoNode) => error,
-                outcome => return outcome,
-            };
-            if self.exists("/").await?.is_none() {
-                return Err(missing);
-            }
-            for (end, _) in path.match_indices('/').skip(1) {
-                // Where an ancestor's ACL forbids creating, that is said even of a child that exists.
-                if self.exists(&path[..end]).await.tolerate(Code::NoAuth)? == Some(None) {
-                    self.create(&path[..end], [], parents)
-                        .await
-                        .tolerate(Code::NodeExists)
-                        .tolerate(Code::NoNode)?;
-                }
-            }
         }
     }
 
@@ -135,7 +98,7 @@ impl Client {
     }
 
     /// Replaces a znode's data if its [`Stat::version`] is `version`, and is otherwise refused with
-    /// [`Code::BadVersion`]. If cancelled, it may still be replaced.
+    /// [`BadVersion`](crate::Code::BadVersion). If cancelled, it may still be replaced.
     pub async fn set_if(&self, path: &str, data: impl AsRef<[u8]>, version: i32) -> Result<Stat, Error> {
         self.update(self.set_op(path, data.as_ref(), version)?, path).await
     }
@@ -148,37 +111,6 @@ impl Client {
     /// Deletes a childless znode if its [`Stat::version`] is `version`. If cancelled, it may still be deleted.
     pub async fn delete_if(&self, path: &str, version: i32) -> Result<(), Error> {
         self.write(Op::Delete { path: self.server_path(path)?, version }, path).await.map(drop)
-    }
-
-    /// Deletes a znode and everything below it, children first, however many there are. Others can see it
-    /// half done, and if cancelled it stops there.
-    pub async fn delete_all(&self, path: &str) -> Result<(), Error> {
-        const AT_ONCE: usize = 1000;
-        if ["/", "/zookeeper"].contains(&self.server_path(path)?.as_str()) {
-            return Err(Error::refused(Code::BadArguments, path));
-        }
-        if self.delete(path).await.tolerate(Code::NotEmpty)?.is_some() {
-            return Ok(());
-        }
-        // Each of these was last found to have children.
-        let mut parents = vec![path.to_owned()];
-        while let Some(parent) = parents.last().cloned() {
-            let names = self.children(&parent).await.tolerate(Code::NoNode)?.unwrap_or_default();
-            let mut doomed: Vec<String> = names.iter().map(|name| path::join(&parent, name)).collect();
-            if doomed.is_empty() {
-                doomed.extend(parents.pop());
-            }
-            for paths in doomed.chunks(AT_ONCE) {
-                let outcomes =
-                    futures_util::future::join_all(paths.iter().map(|path| self.delete(path))).await;
-                for (path, outcome) in paths.iter().zip(outcomes) {
-                    if outcome.tolerate(Code::NoNode).tolerate(Code::NotEmpty)?.is_none() {
-                        parents.push(path.clone());
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Replaces a znode's access control list. If cancelled, it may still be replaced.
@@ -205,7 +137,7 @@ impl Client {
         let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(","));
         let joining = list(joining.iter().map(ToString::to_string).collect());
         let leaving = list(leaving.iter().map(ToString::to_string).collect());
-        let request = Request::Reconfig { joining, leaving, members: None, version: -1 };
+        let request = Request::Reconfig(Box::new(Reconfig { joining, leaving, members: None, version: -1 }));
         crate::reads::into_data(self.call(request, "/zookeeper/config").await?)
     }
 }

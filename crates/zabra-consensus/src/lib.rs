@@ -38,7 +38,7 @@ pub use machine::{Machine, Step, Summary};
 pub use operator::{OPERATOR_WORD, Operator};
 pub use orders::{Order, OrderError};
 pub use outbox::Outbox;
-pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes};
+pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes, random_id};
 pub use service::accept;
 pub use storage::Storage;
 pub use view::{Role, View};

@@ -107,6 +107,22 @@ impl RaftLogStorage<Types> for LogStore {
         self.durably(|log, synced| log.save_vote(vote.into_proto(), synced)).await
     }
 
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.log.note_committed(committed.into_proto());
+        Ok(())
+    }
+
+    /// With this, a restart applies the log without waiting for a leader. The note may name a snapshot that
+    /// was never installed, so it counts only if the log has that very entry.
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        let Some(noted) = self.log.committed().map(LogId::from_proto) else { return Ok(None) };
+        Ok(self
+            .read(noted.index..noted.index + 1, 0)?
+            .pop()
+            .map(|entry| entry.log_id)
+            .filter(|&id| id == noted))
+    }
+
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
     where
         I: IntoIterator<Item = Entry> + Send,

@@ -67,7 +67,7 @@ pub fn random_bytes<const N: usize>() -> Result<[u8; N], Failure> {
 }
 
 /// A random number other than 0.
-pub(crate) fn random_id() -> Result<u64, Failure> {
+pub fn random_id() -> Result<u64, Failure> {
     Ok(u64::from_le_bytes(random_bytes()?).max(1))
 }
 

@@ -32,12 +32,15 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Locks the data directory and restores `machine` from its checkpoint. This blocks.
+    /// Opens the files in `directory` and restores `machine` from its checkpoint. This blocks.
     ///
     /// A member that finds damage starts blank, to be healed by its peers, but only once they have shown
     /// that they make a quorum without it. Otherwise it changes nothing and fails.
-    pub async fn open(config: &Config, machine: &dyn Machine) -> Result<Self, Failure> {
-        let directory = DataDirectory::lock(&config.data_dir, &config.log_dir)?;
+    pub async fn open(
+        config: &Config,
+        directory: DataDirectory,
+        machine: &dyn Machine,
+    ) -> Result<Self, Failure> {
         let store = match load(&directory, config, machine) {
             Err(Failure::Store(damage @ StoreError::Damaged { .. }))
                 if peers_can_heal(config, &damage).await? =>

@@ -58,8 +58,9 @@ impl StoreBuilder<Types, LogStore, StateMachine, (Storage, TempDir)> for OnDisk 
             checkpoint_bytes: None,
             election_timeout: Duration::from_secs(1),
         };
+        let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
         let (storage, signals) =
-            (Storage::open(&config, &Stateless).await.unwrap(), Arc::new(Signals::default()));
+            (Storage::open(&config, locked, &Stateless).await.unwrap(), Arc::new(Signals::default()));
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
         Ok(((storage, directory), log, state))

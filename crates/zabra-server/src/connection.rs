@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use zabra_consensus::OPERATOR_WORD;
+use zabra_types::Identity;
 use zabra_wire::{ConnectRequest, decode_request, split_frame};
 
 use crate::handshake::{self, Attachment, Refusal};
@@ -31,49 +33,98 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 const MIN_READ_BYTES: usize = 512;
 const MAX_READ_BYTES: usize = 64 << 10;
 
+/// The first byte of a TLS handshake. As the start of a length it would mean 369 MB.
+#[cfg(feature = "tls")]
+const TLS_FIRST_BYTE: u8 = 0x16;
+
+/// The first four bytes, left in the socket.
+async fn peek_opening(socket: &TcpStream) -> io::Result<[u8; 4]> {
+    let mut opening = [0; 4];
+    loop {
+        match socket.peek(&mut opening).await? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            4 => return Ok(opening),
+            // A socket with bytes in it stays readable, so there is nothing to wait on.
+            _ => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
 pub(crate) async fn serve(
     server: &Arc<Server>,
     mut socket: TcpStream,
     address: SocketAddr,
+    is_tls_only: bool,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
+    let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
+    let (opening, identities) =
+        (timeout_at(deadline, peek_opening(&socket)).await??, vec![auth::ip_identity(address.ip())]);
+    if opening == OPERATOR_WORD {
+        socket.read_u32().await?;
+        return Box::pin(server.consensus.clone().serve_operator(socket)).await;
+    }
+    #[cfg(feature = "tls")]
+    if let Some(tls) = server
+        .tls
+        .as_ref()
+        .filter(|tls| opening[0] == TLS_FIRST_BYTE && (is_tls_only || tls.settings.on_client_port))
+    {
+        let encrypted = async {
+            let (stream, certified) = timeout_at(deadline, tls.accept(socket))
+                .await?
+                .inspect_err(|_| server.replica.refusals.count(Reason::Unauthenticated))?;
+            let (reader, writer) = tokio::io::split(stream);
+            attend(
+                server,
+                reader,
+                writer,
+                address,
+                identities.into_iter().chain(certified).collect(),
+                deadline,
+            )
+            .await
+        };
+        return Box::pin(encrypted).await;
+    }
+    if is_tls_only {
+        return Err(io::Error::other("this port takes only TLS"));
+    }
+    let (reader, writer) = socket.split();
+    attend(server, reader, writer, address, identities, deadline).await
+}
+
+async fn attend(
+    server: &Server,
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    address: SocketAddr,
+    identities: Vec<Identity>,
+    deadline: Instant,
+) -> io::Result<()> {
     let mut input = BytesMut::new();
-    let opening = Box::pin(timeout(HANDSHAKE_TIMEOUT, open(server, &mut socket, &mut input, address)));
-    let farewell = match opening.await?? {
-        Opening::Session(attachment) => {
-            let (reader, writer) = socket.split();
-            converse(&attachment, reader, writer, input).await?
-        }
-        Opening::Answered => Vec::new(),
-        Opening::Operator => return Box::pin(server.consensus.clone().serve_operator(socket)).await,
-    };
-    timeout(FAREWELL_TIMEOUT, part(&mut socket, &farewell)).await?
+    let opening = Box::pin(timeout_at(deadline, open(server, &mut reader, &mut input, address, identities)));
+    let (mut output, attachment) = opening.await??;
+    if let Some(attachment) = attachment {
+        output = converse(&attachment, &mut reader, &mut writer, input, output).await?;
+    }
+    timeout(FAREWELL_TIMEOUT, part(reader, writer, &output)).await?
 }
 
-enum Opening {
-    Session(Attachment),
-    Operator,
-    /// The connection has had all it will get: a four-letter answer, or a refusal.
-    Answered,
-}
-
+/// The answer to the first thing that a client says, and its session if it now has one.
 async fn open(
     server: &Server,
-    socket: &mut TcpStream,
+    socket: &mut (impl AsyncRead + Unpin),
     input: &mut BytesMut,
     address: SocketAddr,
-) -> io::Result<Opening> {
+    identities: Vec<Identity>,
+) -> io::Result<(Vec<u8>, Option<Attachment>)> {
     let frame = loop {
-        if input[..] == OPERATOR_WORD {
-            return Ok(Opening::Operator);
-        }
         if input.starts_with(&SURVEY_WORD) {
-            socket.write_all(&server.encoded_survey().await).await?;
-            return Ok(Opening::Answered);
+            return Ok((server.encoded_survey().await, None));
         }
         if let Some(word) = input.first_chunk().and_then(words::recognise) {
-            socket.write_all(words::answer(server, word).as_bytes()).await?;
-            return Ok(Opening::Answered);
+            return Ok((words::answer(server, word).into_bytes(), None));
         }
         if let Some(frame) = split_frame(input, MAX_HANDSHAKE_BYTES).map_err(io::Error::other)? {
             break frame;
@@ -84,19 +135,20 @@ async fn open(
         }
     };
     let request = ConnectRequest::decode(frame).map_err(io::Error::other)?;
-    let identities = vec![auth::ip_identity(address.ip())];
-    let (opening, session) = match server.attach(&request, address, identities, Outlet::socket()).await {
-        Ok((attachment, session)) => (Opening::Session(attachment), Some(session)),
-        Err(Refusal::Expired) => (Opening::Answered, None),
-        Err(Refusal::Unavailable) => {
-            server.replica.refusals.count(Reason::NotServing);
-            return Ok(Opening::Answered);
+    let (attached, mut response) =
+        (server.attach(&request, address, identities, Outlet::socket()).await, Vec::new());
+    match &attached {
+        Err(Refusal::Unavailable) => server.replica.refusals.count(Reason::NotServing),
+        granted_or_expired => {
+            handshake::response(&request, granted_or_expired.as_ref().ok()).encode(&mut response)
         }
-    };
-    let mut response = Vec::new();
-    handshake::response(&request, session.as_ref()).encode(&mut response);
-    socket.write_all(&response).await?;
-    Ok(opening)
+    }
+    Ok((response, attached.ok().map(|(attachment, _)| attachment)))
+}
+
+/// Writes some of `unsent`, or with nothing left to write, pushes out what TLS is holding back.
+async fn transmit(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> io::Result<usize> {
+    if unsent.is_empty() { writer.flush().await.map(|()| 0) } else { writer.write(unsent).await }
 }
 
 /// Carries requests and replies until the connection is to end, and returns what is still to be sent.
@@ -105,8 +157,9 @@ async fn converse(
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
     mut input: BytesMut,
+    mut output: Vec<u8>,
 ) -> io::Result<Vec<u8>> {
-    let (mut output, mut sent) = (Vec::new(), 0);
+    let (mut sent, mut is_flushed) = (0, true);
     let (mut calls, mut read_bytes) = (Vec::new(), MIN_READ_BYTES);
     loop {
         let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
@@ -140,7 +193,10 @@ async fn converse(
         }
         tokio::select! {
             biased;
-            written = writer.write(&output[sent..]), if sent < output.len() => sent += written?,
+            written = transmit(&mut writer, &output[sent..]), if sent < output.len() || !is_flushed => {
+                sent += written?;
+                is_flushed = sent == output.len() && writer.flush().now_or_never().transpose()?.is_some();
+            }
             read = reader.read_buf(&mut input), if has_room => match read? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 count => read_bytes = (2 * count).clamp(read_bytes / 2, MAX_READ_BYTES).max(MIN_READ_BYTES),
@@ -162,8 +218,12 @@ fn decode_calls(input: &mut BytesMut, max_request_bytes: usize, calls: &mut Vec<
 
 /// Sends the last bytes and waits for the client to hang up. Closing a socket with unread input would
 /// reset it, and could cost the client those bytes.
-async fn part(socket: &mut (impl AsyncRead + AsyncWrite + Unpin), farewell: &[u8]) -> io::Result<()> {
-    socket.write_all(farewell).await?;
-    socket.shutdown().await?;
-    tokio::io::copy(socket, &mut tokio::io::sink()).await.map(drop)
+async fn part(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    farewell: &[u8],
+) -> io::Result<()> {
+    writer.write_all(farewell).await?;
+    writer.shutdown().await?;
+    tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
 }

@@ -140,11 +140,14 @@ pub(crate) async fn watch_sessions(server: Arc<Server>) {
     }
 }
 
-/// On the leader, deletes the container and TTL znodes whose time is up.
+/// On the leader, deletes the container and TTL znodes whose time is up, and warns of soft quotas.
 pub(crate) async fn reap(server: Arc<Server>) {
     loop {
         sleep(server.replica.settings.reap_interval).await;
         let Some(term) = term_as_leader(&server) else { continue };
+        for path in server.replica.state.read().tree.over_soft_quota() {
+            tracing::warn!("{path:?} is over its quota");
+        }
         let due: Vec<String> = server
             .replica
             .state
@@ -184,7 +187,7 @@ mod tests {
 
         fn sweep_after(&mut self, ms: u64, term: Option<u64>) -> bool {
             self.now += Duration::from_millis(ms);
-            let session = Session { id: 7, timeout_ms: 4000, password: [0; 16], connection: 1 };
+            let session = Session::new(7, 4000, [0; 16], 1);
             !self.deadlines.sweep(term, [&session].into_iter(), self.now).is_empty()
         }
 

@@ -13,7 +13,8 @@ use zabra_wire::{ConnectRequest, ConnectResponse};
 
 use crate::link::Link;
 use crate::outlet::Outlet;
-use crate::{Replica, Server};
+use crate::pipeline::Pipeline;
+use crate::{Replica, Server, auth};
 
 /// Why a handshake gave no session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,12 +47,18 @@ impl Drop for Waiting<'_> {
 }
 
 /// The reply to a handshake: the session, or the zeros that mean "expired".
-pub(crate) fn response(request: &ConnectRequest, session: Option<&Session>) -> ConnectResponse {
+pub(crate) fn response(
+    request: &ConnectRequest,
+    attached: Option<&(Attachment, Session)>,
+) -> ConnectResponse {
+    let session = attached.map(|(_, session)| session);
+    let is_read_only = attached.is_some_and(|(attachment, _)| attachment.link.pipeline.lock().is_read_only);
     ConnectResponse {
         timeout_ms: session.map_or(0, |session| session.timeout_ms as i32),
         session: session.map_or(0, |session| session.id),
         password: session.map_or([0; PASSWORD_BYTES], |session| session.password).to_vec(),
-        read_only: request.read_only.map(|_| false),
+        read_only: request.read_only.map(|_| is_read_only),
+        extensions: request.extensions,
     }
 }
 
@@ -92,6 +99,24 @@ impl Server {
     }
 
     /// Opens or resumes a session through the log, which also brings this member up to date for it.
+    async fn shared_session(&self, request: &ConnectRequest) -> Result<Session, Refusal> {
+        self.replica.outbox.room().await;
+        loop {
+            match self.claim_session(request).await? {
+                Ok(session) => return Ok(session),
+                // This member had not heard of the session's last move. Now it has.
+                Err(Code::SessionMoved) => {}
+                Err(_) => return Err(Refusal::Expired),
+            }
+        }
+    }
+
+    /// A session that ends with its connection. Its id is negative, as no zxid is.
+    fn local_session(&self, request: &ConnectRequest) -> Session {
+        let (connection, timeout_ms) =
+            (self.new_connection_id(), self.replica.settings.negotiate_timeout_ms(request.timeout_ms));
+        Session::new(connection as i64 | i64::MIN, timeout_ms, [0; PASSWORD_BYTES], connection)
+    }
     pub(crate) async fn attach(
         &self,
         request: &ConnectRequest,
@@ -104,32 +129,35 @@ impl Server {
         if self.is_serving() && is_behind() {
             _ = self.consensus.renew(Vec::new()).await;
         }
-        replica.outbox.room().await;
-        if !self.is_serving() || is_behind() {
+        // A session of the ensemble cannot be renewed without a quorum, so only a new one is given.
+        let is_read_only = self.is_read_only() && request.read_only == Some(true) && request.session == 0;
+        if !(self.is_serving() || is_read_only) || is_behind() {
             return Err(Refusal::Unavailable);
         }
 
         let asked_at = Instant::now();
-        let session = loop {
-            match self.claim_session(request).await? {
-                Ok(session) => break session,
-                // This member had not heard of the session's last move. Now it has.
-                Err(Code::SessionMoved) => {}
-                Err(_) => return Err(Refusal::Expired),
-            }
+        let session =
+            if is_read_only { self.local_session(request) } else { self.shared_session(request).await? };
+        let caller = Caller {
+            session: session.id,
+            connection: session.connection,
+            ..auth::newcomer(identities, &replica.settings)
         };
-
-        let caller =
-            Caller { session: session.id, connection: session.connection, identities, is_super: false };
-        let link = Link::new(&session, caller, address, outlet, asked_at);
+        let mut pipeline = Pipeline::new(caller, outlet);
+        pipeline.is_read_only = is_read_only;
+        let link = Link::new(&session, pipeline, address, asked_at);
         let mut state = replica.state.write();
         // Between the apply and now, the session may already have moved on or ended.
-        if state.tree.session(session.id) != Some(&session) || !self.is_serving() {
+        let is_ours =
+            state.tree.session(session.id).is_some_and(|current| current.connection == session.connection);
+        if self.is_serving() == is_read_only || !(is_ours || is_read_only) {
             return Err(Refusal::Unavailable);
         }
         state.links.insert(link.id, link.clone());
         drop(state);
-        replica.renewals.request(&link);
+        if !is_read_only {
+            replica.renewals.request(&link);
+        }
         Ok((Attachment { link, replica: replica.clone() }, session))
     }
 }

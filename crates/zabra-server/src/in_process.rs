@@ -57,9 +57,9 @@ impl Server {
     ) -> Result<(ConnectResponse, Arc<dyn Line>, impl Future<Output = ()> + Send + use<>), Refusal> {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let identities = vec![auth::ip_identity(address.ip())];
-        let (attachment, session) =
-            self.attach(request, address, identities, Outlet::InProcess(inbox)).await?;
+        let attached = self.attach(request, address, identities, Outlet::InProcess(inbox)).await?;
+        let (response, (attachment, _)) = (handshake::response(request, Some(&attached)), attached);
         let line = Arc::new(DirectLine { link: attachment.link.clone(), replica: self.replica.clone() });
-        Ok((handshake::response(request, Some(&session)), line.clone(), line.run(attachment)))
+        Ok((response, line.clone(), line.run(attachment)))
     }
 }

@@ -32,7 +32,7 @@ const MIN_RENEWAL_GAP: Duration = Duration::from_millis(4);
 const CONTACT_INTERVAL: Duration = Duration::from_millis(400);
 
 /// A member out of touch for this long sends its clients away to try another. No election takes as long.
-fn isolation_timeout(server: &Server) -> Duration {
+pub(crate) fn isolation_timeout(server: &Server) -> Duration {
     Duration::from_millis(2500).max(3 * server.config.election_timeout)
 }
 
@@ -81,7 +81,7 @@ impl Lease {
         now.saturating_duration_since(renewed_at)
     }
 
-    fn confirm(&self, asked_at: Instant) {
+    pub(crate) fn confirm(&self, asked_at: Instant) {
         let after = asked_at.saturating_duration_since(self.attached_at);
         self.renewed_after_us.store(after.as_micros() as u64, Ordering::Relaxed);
     }

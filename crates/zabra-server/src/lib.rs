@@ -5,6 +5,7 @@
 
 mod auth;
 mod connection;
+mod events;
 mod expiry;
 mod handshake;
 #[cfg(feature = "http")]
@@ -16,22 +17,33 @@ mod listener;
 mod local_requests;
 mod outlet;
 mod pipeline;
+mod reconfig;
 mod replica;
+mod sasl;
+mod security;
 mod server;
+mod server_line;
 mod settings;
 mod settle;
 mod statistics;
 mod status;
 mod survey;
+#[cfg(feature = "tls")]
+mod tls;
 mod words;
 
 pub use handshake::Refusal;
 #[cfg(feature = "http")]
 pub use http::serve_http;
+pub use listener::Ports;
 pub use replica::Replica;
+pub use security::Security;
 pub use server::Server;
+pub use server_line::{ServerLine, ServerLineError, details};
 pub use settings::Settings;
 pub use survey::{MemberHealth, MemberRole, MemberStatus, SURVEY_WORD, decode_survey};
+#[cfg(feature = "tls")]
+pub use tls::{ClientCertificates, ClientTls, KeyStore, Tls};
 
 /// What this server calls itself. Clients parse the leading ZooKeeper version to learn what they may send.
 pub const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));

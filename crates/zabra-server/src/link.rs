@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use zabra_tree::{Caller, ConnectionId, Session};
+use zabra_tree::{ConnectionId, Session};
 use zabra_types::SessionId;
 
 use crate::lease::Lease;
-use crate::outlet::Outlet;
+
 use crate::pipeline::Pipeline;
 use crate::statistics::Traffic;
 
@@ -33,9 +33,8 @@ impl Link {
     /// The link of a session that was attached no earlier than `asked_at`.
     pub(crate) fn new(
         session: &Session,
-        caller: Caller,
+        pipeline: Pipeline,
         address: SocketAddr,
-        outlet: Outlet,
         asked_at: Instant,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -44,7 +43,7 @@ impl Link {
             address,
             established_ms: zabra_consensus::wall_clock_ms(),
             lease: Lease::new(session.timeout_ms, asked_at),
-            pipeline: Mutex::new(Pipeline::new(caller, outlet)),
+            pipeline: Mutex::new(pipeline),
             traffic: Traffic::default(),
             wake: Notify::new(),
         })

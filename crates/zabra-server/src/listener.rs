@@ -10,6 +10,25 @@ use tokio::net::TcpListener;
 use crate::statistics::Reason;
 use crate::{Server, connection};
 
+/// Where clients come in.
+#[derive(Default)]
+pub struct Ports {
+    /// The ordinary client port.
+    pub plain: Option<TcpListener>,
+    /// The port that takes only TLS.
+    pub secure: Option<TcpListener>,
+    /// The certificates, if any port takes TLS.
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<crate::ClientTls>>,
+}
+
+impl Ports {
+    /// No TLS anywhere.
+    pub fn plain(plain: Option<TcpListener>) -> Self {
+        Self { plain, ..Self::default() }
+    }
+}
+
 /// How many connections are open.
 #[derive(Default)]
 pub(crate) struct Admissions(Mutex<Counts>);
@@ -60,13 +79,15 @@ impl Drop for Admission {
     }
 }
 
-pub(crate) async fn run(server: Arc<Server>, listener: TcpListener) {
+pub(crate) async fn run(server: Arc<Server>, listener: TcpListener, is_tls_only: bool) {
     loop {
         let (socket, address) = zabra_consensus::accept(&listener).await;
         match Admission::new(&server, address.ip()) {
             Ok(admission) => {
                 tokio::spawn(async move {
-                    if let Err(error) = connection::serve(&admission.server, socket, address).await {
+                    if let Err(error) =
+                        connection::serve(&admission.server, socket, address, is_tls_only).await
+                    {
                         tracing::debug!(%address, "a connection ended: {error}");
                     }
                 });

@@ -1,7 +1,10 @@
 //! The requests that a member answers by itself, from what it has applied.
 
 use zabra_tree::Tree;
-use zabra_types::{Code, EventKind, Read, Request, Response, WatchEvent, WatchKind, WatchSet};
+use zabra_types::{
+    CHANGES_WATCH_PREFIX, ChangeQuery, Code, EventKind, Read, Request, Response, WatchEvent, WatchKind,
+    WatchSet,
+};
 use zabra_wire::{PING_XID, RequestError};
 
 use crate::auth;
@@ -16,7 +19,7 @@ impl Pipeline {
     pub(crate) fn answer(&mut self, Call { mut xid, request }: Call, replica: &Replica, state: &State) {
         let (connection, mut zxid) = (self.caller.connection, state.tree.zxid());
         let found = |is_there: bool| if is_there { Ok(Response::Empty) } else { Err(Code::NoWatcher) };
-        let mut is_last = false;
+        let (security, mut is_last) = (&replica.settings.security, false);
         let result = match request {
             Ok(Request::Read(read)) => self.read(&read, state),
             Ok(Request::MultiRead(reads)) => Ok(self.read_many(&reads, &state.tree)),
@@ -31,29 +34,42 @@ impl Pipeline {
                 found(state.watches.lock().contains(connection, &path, kind))
             }
             Ok(Request::RemoveWatches { path, kind }) => {
-                found(state.watches.lock().remove(connection, &path, kind))
+                let followed = path.strip_prefix(CHANGES_WATCH_PREFIX);
+                let was_following = followed
+                    .is_some_and(|path| state.followers.lock().remove(connection, path, WatchKind::Any));
+                found(state.watches.lock().remove(connection, &path, kind) || was_following)
             }
+            Ok(Request::Changes(query)) => self.read_changes(&query, state),
             Ok(Request::SetWatches(set)) => {
                 let restored = self.restore_watches(*set, replica, state);
                 // No client looks at this reply, so one that has lost watches must not be left to carry on.
                 is_last = restored.is_err();
                 restored.map(|()| Response::Empty)
             }
-            Ok(Request::WhoAmI) => Ok(Response::Identities(auth::public_identities(&self.caller))),
+            Ok(Request::WhoAmI) => Ok(Response::Identities(auth::public_identities(&self.caller, security))),
             Ok(Request::Auth { scheme, credential }) => {
-                let result = auth::authenticate(&mut self.caller, &scheme, &credential, &replica.settings);
+                let result = self.authenticate(&scheme, &credential, security);
                 (zxid, is_last) = (0, result.is_err());
                 result.map(|()| Response::Empty)
             }
-            // What a ZooKeeper without a JAAS section says.
-            Ok(Request::Sasl { .. }) => {
-                zxid = 0;
-                Ok(Response::SaslToken(None))
+            Ok(Request::Sasl { token }) => {
+                let response = self.continue_sasl(&token, security);
+                (zxid, is_last) = (0, matches!(response, Response::SaslFailed(_)));
+                Ok(response)
             }
-            Ok(Request::Reconfig { .. }) => Err(Code::ReconfigDisabled),
-            Ok(Request::Write(_) | Request::Multi(_) | Request::Sync { .. } | Request::CloseSession) => {
-                Err(Code::SystemError)
+            Ok(Request::Reconfig(_)) if !self.is_read_only => Err(Code::ReconfigDisabled),
+            // The rest come here only in a read-only session.
+            Ok(Request::CloseSession) => {
+                is_last = true;
+                Ok(Response::Empty)
             }
+            Ok(
+                Request::Write(_)
+                | Request::Multi(_)
+                | Request::Once { .. }
+                | Request::Sync { .. }
+                | Request::Reconfig(_),
+            ) => Err(Code::NotReadOnly),
             Err(RequestError::Malformed) => Err(Code::MarshallingError),
             Err(RequestError::UnknownOpcode(_)) => {
                 (zxid, is_last) = (-1, true);
@@ -77,6 +93,15 @@ impl Pipeline {
         };
         state.watches.lock().add(self.caller.connection, path, kind)?;
         result
+    }
+
+    fn read_changes(&self, query: &ChangeQuery, state: &State) -> Result<Response, Code> {
+        let changes = state.history.read(&state.tree, &self.caller, query)?;
+        if query.watch && changes.is_current {
+            let kind = if query.is_recursive { WatchKind::Recursive } else { WatchKind::Persistent };
+            state.followers.lock().add(self.caller.connection, &query.path, kind)?;
+        }
+        Ok(Response::Changes(changes))
     }
 
     fn read_many(&self, reads: &[Read], tree: &Tree) -> Response {

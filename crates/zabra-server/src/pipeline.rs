@@ -10,11 +10,13 @@ use std::time::Instant;
 
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, Outcome, Txn};
-use zabra_types::{Code, MultiFailure, Reply, Request, Response, WatchEvent, Zxid};
+use zabra_types::{Code, MultiFailure, Op, Reply, Request, Response, WatchEvent, Zxid};
 use zabra_wire::RequestError;
 
+use crate::auth;
 use crate::link::Link;
 use crate::outlet::Outlet;
+use crate::reconfig::Job;
 use crate::replica::{Replica, State};
 use crate::settle::settle;
 use crate::statistics::Reason;
@@ -64,7 +66,13 @@ pub(crate) struct Pipeline {
     write_bytes: usize,
     /// Nothing is started after a closeSession.
     pub(crate) is_leaving: bool,
+    /// Nothing is started while a reconfig is under way.
+    is_suspended: bool,
     is_closed: bool,
+    /// Whether the session exists only on this member, which has no quorum.
+    pub(crate) is_read_only: bool,
+    /// The challenge of a SASL exchange that is under way.
+    pub(crate) sasl_nonce: Option<String>,
 }
 
 impl Pipeline {
@@ -78,7 +86,10 @@ impl Pipeline {
             deferred: 0,
             write_bytes: 0,
             is_leaving: false,
+            is_suspended: false,
             is_closed: false,
+            is_read_only: false,
+            sasl_nonce: None,
         }
     }
 
@@ -98,6 +109,9 @@ impl Pipeline {
             return if self.is_closed { Holdup::Closed } else { Holdup::Idle };
         }
         let now = Instant::now();
+        if self.is_read_only {
+            link.lease.confirm(now);
+        }
         let cover = link.lease.cover(now);
         let (mut txns, mut answered, waiting_before) = (Vec::new(), 0, self.waiting.len());
         let holdup = loop {
@@ -117,8 +131,22 @@ impl Pipeline {
                 break holdup;
             }
             let Some(call) = self.waiting.pop_front() else { break Holdup::Idle };
+            if self.is_turned_away(&call, replica) {
+                self.reply(call.xid, state.tree.zxid(), Err(Code::AuthRequired), replica);
+                self.close();
+                continue;
+            }
             match self.replicate(call, replica, state, now) {
                 Ok(txn) => txns.push(txn),
+                Err(Call { xid, request: Ok(Request::Reconfig(request)) })
+                    if replica.settings.allow_reconfig && !self.is_read_only =>
+                {
+                    self.is_suspended = true;
+                    let job = Job { link: link.clone(), caller: self.caller.clone(), xid, request: *request };
+                    if let Err(code) = replica.reconfigs.take_on(job) {
+                        self.resume_with(xid, state.tree.zxid(), Err(code), replica);
+                    }
+                }
                 Err(call) if self.started.is_empty() => {
                     self.answer(call, replica, state);
                     answered += 1;
@@ -133,26 +161,51 @@ impl Pipeline {
             replica.outbox.push(|batch| encode_command(Command { caller: self.caller.clone(), txns }, batch));
         }
         // A client whose requests are held back here is not silent, unless it is the one that does not read.
-        if self.waiting.len() < waiting_before || holdup != Holdup::Backlog {
+        if !self.is_read_only && (self.waiting.len() < waiting_before || holdup != Holdup::Backlog) {
             replica.renewals.request(link);
         }
         replica.count_replies(link, &replica.read_latency, answered, now);
         holdup
     }
 
+    /// A client in this process is the host's own, and need not prove anything.
+    fn is_turned_away(&self, call: &Call, replica: &Replica) -> bool {
+        !auth::is_admitted(&self.caller, &replica.settings.security)
+            && !matches!(call.request, Ok(Request::Auth { .. } | Request::Sasl { .. }))
+            && !matches!(self.outlet, Outlet::InProcess(_))
+    }
+
+    /// Answers the reconfig that the connection was waiting for.
+    pub(crate) fn resume_with(
+        &mut self,
+        xid: i32,
+        zxid: Zxid,
+        result: Result<Response, Code>,
+        replica: &Replica,
+    ) {
+        self.is_suspended = false;
+        self.reply(xid, zxid, result, replica);
+    }
+
     fn holdup_for(&self, call: &Call, replica: &Replica) -> Option<Holdup> {
         let must_wait = match &call.request {
-            _ if self.is_leaving => true,
-            Ok(Request::Write(_) | Request::Multi(_) | Request::Sync { .. } | Request::CloseSession) => {
+            _ if self.is_leaving || self.is_suspended => true,
+            _ if self.is_read_only => false,
+            Ok(
+                Request::Write(_)
+                | Request::Multi(_)
+                | Request::Once { .. }
+                | Request::Sync { .. }
+                | Request::CloseSession,
+            ) => {
                 if replica.outbox.is_full() {
                     return Some(Holdup::Outbox);
                 }
                 self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES
             }
             // These change who the caller is or end the connection, so nothing may be started around them.
-            Ok(Request::Auth { .. } | Request::Sasl { .. }) | Err(RequestError::UnknownOpcode(_)) => {
-                !self.started.is_empty()
-            }
+            Ok(Request::Auth { .. } | Request::Sasl { .. } | Request::Reconfig(_))
+            | Err(RequestError::UnknownOpcode(_)) => !self.started.is_empty(),
             _ => self.deferred >= MAX_DEFERRED,
         };
         must_wait.then_some(Holdup::Pending)
@@ -167,14 +220,22 @@ impl Pipeline {
         since: Instant,
     ) -> Result<Txn, Call> {
         let (mut bytes, mut sync_path) = (0, None);
-        let txn = match call.request {
-            Ok(Request::Write(mut op)) => {
+        let mut settled = |request| match request {
+            Request::Write(mut op) => {
                 bytes = settle(std::slice::from_mut(&mut op), &self.caller, &replica.settings, &state.tree);
                 Txn::Write(op)
             }
-            Ok(Request::Multi(mut ops)) => {
+            Request::Multi(mut ops) => {
                 bytes = settle(&mut ops, &self.caller, &replica.settings, &state.tree);
                 Txn::Multi(ops)
+            }
+            _ => Txn::Write(Op::Refused(Code::BadArguments)),
+        };
+        let txn = match call.request {
+            _ if self.is_read_only => return Err(call),
+            Ok(request @ (Request::Write(_) | Request::Multi(_))) => settled(request),
+            Ok(Request::Once { sequence, confirmed, request }) => {
+                Txn::Once { sequence, confirmed, txn: Box::new(settled(*request)) }
             }
             Ok(Request::Sync { path }) => {
                 (bytes, sync_path) = (path.len(), Some(path));
@@ -227,7 +288,9 @@ impl Pipeline {
                 replica.refusals.count(Reason::Limit);
             }
             Err(Code::MarshallingError) => replica.refusals.count(Reason::BadFrame),
-            Err(Code::AuthFailed | Code::AuthRequired) => replica.refusals.count(Reason::Unauthenticated),
+            Err(Code::AuthFailed | Code::AuthRequired) | Ok(Response::SaslFailed(_)) => {
+                replica.refusals.count(Reason::Unauthenticated)
+            }
             _ => {}
         }
         self.outlet.reply(Reply { xid, zxid, result });

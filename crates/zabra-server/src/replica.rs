@@ -7,16 +7,18 @@ use bytes::Bytes;
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
-use zabra_consensus::{Histogram, Machine, Member, Outbox, Step, Summary};
+use zabra_consensus::{Histogram, Machine, Outbox, Step, Summary};
 use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_tree};
 use zabra_store::{PageReader, Pages};
-use zabra_tree::{AclList, Caller, Change, ConnectionId, Extent, Outcome, Session, Tree, Txn, Watches};
-use zabra_types::{Code, EventKind, Permissions, WatchEvent, path};
+use zabra_tree::{Caller, ConnectionId, Extent, History, Outcome, Session, Tree, Txn, Watches};
+use zabra_types::{Code, Zxid};
 
 use crate::Settings;
 use crate::expiry::Deadlines;
 use crate::lease::Renewals;
 use crate::link::Link;
+use crate::reconfig::Desk;
+use crate::server_line::server_lines;
 use crate::statistics::{Refusals, Traffic};
 
 /// One member's copy of the tree, with the watches and connections that hang on it.
@@ -25,6 +27,7 @@ pub struct Replica {
     pub(crate) state: RwLock<State>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) renewals: Renewals,
+    pub(crate) reconfigs: Desk,
     pub(crate) deadlines: Mutex<Deadlines>,
     /// Handshakes that wait for their session to be attached.
     pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Result<Session, Code>>>>,
@@ -36,19 +39,29 @@ pub struct Replica {
 
 /// The apply loop holds this for writing while it changes the tree and queues the events and replies
 /// that follow. A reader therefore never sees a change before its event is in line ahead of the reply.
-#[derive(Default)]
 pub(crate) struct State {
     pub(crate) tree: Tree,
     pub(crate) watches: Mutex<Watches>,
+    /// The connections that wait to be told of the next entry in `history` for some path.
+    pub(crate) followers: Mutex<Watches>,
+    pub(crate) history: History,
     pub(crate) links: HashMap<ConnectionId, Arc<Link>>,
 }
 
 impl Replica {
     /// A replica with a new tree. It sends its clients' writes to `outbox`.
     pub fn new(settings: Settings, outbox: Arc<Outbox>) -> Self {
+        let (watches, followers, history) = (Mutex::default(), Mutex::default(), new_history(0, &settings));
         Self {
             settings,
-            state: RwLock::default(),
+            state: RwLock::new(State {
+                tree: Tree::default(),
+                watches,
+                followers,
+                history,
+                links: HashMap::new(),
+            }),
+            reconfigs: Desk::default(),
             outbox,
             renewals: Renewals::default(),
             deadlines: Mutex::new(Deadlines::new(Instant::now())),
@@ -66,6 +79,7 @@ impl Replica {
         let mut state = self.state.write();
         state.links.remove(&link.id);
         state.watches.get_mut().remove_connection(link.id);
+        state.followers.get_mut().remove_connection(link.id);
     }
 
     pub(crate) fn count_replies(&self, link: &Link, histogram: &Histogram, count: usize, started: Instant) {
@@ -135,45 +149,13 @@ impl Replica {
         }
     }
 
-    fn announce(&self, state: &mut State, Change { kind, path, acl, parent_acl }: Change) {
-        self.fire(state, kind, &path, &acl);
-        if let Some(parent_acl) = parent_acl
-            && let Some((parent, _)) = path::split(&path)
-        {
-            self.fire(state, EventKind::ChildrenChanged, parent, &parent_acl);
-        }
-    }
-
-    fn fire(&self, state: &mut State, kind: EventKind, path: &str, acl: &AclList) {
-        let watchers = state.watches.get_mut().fire(kind, path);
-        if watchers.is_empty() {
-            return;
-        }
-        let event = WatchEvent { kind, path: path.to_owned(), zxid: state.tree.zxid() };
-        for link in watchers.iter().filter_map(|watcher| state.links.get(watcher)) {
-            let mut pipeline = link.pipeline.lock();
-            if acl.allows(&pipeline.caller, Permissions::READ) {
-                pipeline.notify(&event, self);
-                link.traffic.count_event();
-                self.traffic.count_event();
-                link.wake.notify_one();
-            }
-        }
-    }
-
     fn freeze_extent(&self, extent: Extent) -> (Bytes, Pages<'static>) {
         encode_tree(self.state.write().tree.freeze(extent))
     }
 }
 
-/// The members as ZooKeeper lists them. A single node, which has no address, lists nothing.
-pub(crate) fn server_lines(members: &[Member]) -> String {
-    let line = |Member { id, address, details, is_observer }: &Member| {
-        let role = if *is_observer { "observer" } else { "participant" };
-        let (second_port, client_part) = details.split_at(details.find(';').unwrap_or(details.len()));
-        format!("server.{id}={address}{second_port}:{role}{client_part}\n")
-    };
-    members.iter().filter(|member| !member.address.is_empty()).map(line).collect()
+fn new_history(zxid: Zxid, settings: &Settings) -> History {
+    History::new(zxid, settings.history_changes, settings.history_bytes)
 }
 
 impl Machine for Replica {
@@ -221,6 +203,7 @@ impl Machine for Replica {
     fn restore(&self, head: Bytes, pages: PageReader<'_>) -> Result<(), RecordError> {
         let mut tree = decode_tree(head, pages)?;
         let mut state = self.state.write();
+        state.history = new_history(tree.zxid(), &self.settings);
         std::mem::swap(&mut state.tree, &mut tree);
         state.links.values().for_each(|link| link.close());
         self.attaching.lock().clear();

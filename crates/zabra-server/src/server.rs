@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+
 use tokio::sync::watch;
 use zabra_consensus::{Config, Consensus, Failure, random_bytes};
 use zabra_tree::ConnectionId;
 
 use crate::listener::Admissions;
 use crate::survey::LastSurvey;
-use crate::{Replica, expiry, lease, listener};
+use crate::{Ports, Replica, expiry, lease, listener, reconfig};
 
 /// Serves clients from a [`Replica`]. Its tasks live as long as the runtime it was started on.
 pub struct Server {
@@ -21,6 +21,9 @@ pub struct Server {
     pub(crate) consensus: Arc<Consensus>,
     pub(crate) config: Config,
     pub(crate) client_address: Option<SocketAddr>,
+    pub(crate) secure_address: Option<SocketAddr>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Arc<crate::ClientTls>>,
     pub(crate) started_at: Instant,
     pub(crate) admissions: Admissions,
     pub(crate) last_survey: LastSurvey,
@@ -37,13 +40,16 @@ impl Server {
         config: Config,
         replica: Arc<Replica>,
         consensus: Arc<Consensus>,
-        listener: Option<TcpListener>,
+        ports: Ports,
     ) -> Result<Arc<Self>, Failure> {
         let server = Arc::new(Self {
             replica,
             consensus,
             config,
-            client_address: listener.as_ref().and_then(|listener| listener.local_addr().ok()),
+            client_address: ports.plain.as_ref().and_then(|listener| listener.local_addr().ok()),
+            secure_address: ports.secure.as_ref().and_then(|listener| listener.local_addr().ok()),
+            #[cfg(feature = "tls")]
+            tls: ports.tls.inspect(|tls| drop(tokio::spawn(tls.clone().keep_current()))),
             started_at: Instant::now(),
             admissions: Admissions::default(),
             last_survey: LastSurvey::default(),
@@ -54,8 +60,9 @@ impl Server {
         tokio::spawn(lease::run(server.clone()));
         tokio::spawn(expiry::watch_sessions(server.clone()));
         tokio::spawn(expiry::reap(server.clone()));
-        if let Some(listener) = listener {
-            tokio::spawn(listener::run(server.clone(), listener));
+        tokio::spawn(reconfig::run(server.clone()));
+        for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
+            port.map(|port| tokio::spawn(listener::run(server.clone(), port, is_tls_only)));
         }
         Ok(server)
     }
@@ -81,7 +88,10 @@ impl Server {
 
     /// Whether it serves reads without a quorum.
     pub(crate) fn is_read_only(&self) -> bool {
-        false
+        self.replica.settings.read_only_mode
+            && !self.is_serving()
+            && self.started_at.elapsed() > lease::isolation_timeout(self)
+            && self.replica.state.read().tree.zxid() > 0
     }
 
     /// Whether any client can get a session.
@@ -92,7 +102,13 @@ impl Server {
     /// A client without credentials, unless such a one may do nothing.
     #[cfg(feature = "http")]
     pub(crate) fn anonymous_caller(&self) -> Option<zabra_tree::Caller> {
-        Some(zabra_tree::Caller::default())
+        #[cfg(feature = "tls")]
+        if self.client_address.is_none() && self.tls.as_ref().is_some_and(|tls| tls.requires_certificate()) {
+            return None;
+        }
+        let settings = &self.replica.settings;
+        Some(crate::auth::newcomer(Vec::new(), settings))
+            .filter(|caller| crate::auth::is_admitted(caller, &settings.security))
     }
 
     /// How long since the last contact with a quorum.
@@ -104,6 +120,13 @@ impl Server {
         *self.last_contact.lock() = Some(asked_at);
         if self.serving.send_if_modified(|serving| !std::mem::replace(serving, true)) {
             tracing::info!("serving clients");
+            // Their clients would rather have a session that can write.
+            let state = self.replica.state.read();
+            state
+                .links
+                .values()
+                .filter(|link| link.pipeline.lock().is_read_only)
+                .for_each(|link| link.close());
         }
     }
 

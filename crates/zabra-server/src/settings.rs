@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::Security;
+
 /// How a member treats its clients. The names in brackets are the `zoo.cfg` keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,8 +28,18 @@ pub struct Settings {
     /// How often the leader looks for container and TTL znodes to delete
     /// (`znode.container.checkIntervalMs`). By default a minute.
     pub reap_interval: Duration,
-    /// The `user:hash` of a digest identity that no ACL binds (`DigestAuthenticationProvider.superDigest`).
-    pub super_digest: Option<String>,
+    /// Who may connect, and who may do anything.
+    pub security: Security,
+    /// Whether writes past a hard quota are refused (`enforceQuota`).
+    pub enforce_quotas: bool,
+    /// Whether clients may change the members (`reconfigEnabled`).
+    pub allow_reconfig: bool,
+    /// Whether a member without a quorum serves reads to clients that accept that (`readonlymode.enabled`).
+    pub read_only_mode: bool,
+    /// How many changes are kept for streams to go on from (`zabra.historyChanges`). By default 100,000.
+    pub history_changes: usize,
+    /// How many bytes of their paths and data (`zabra.historyBytes`). By default 32 MiB.
+    pub history_bytes: usize,
 }
 
 impl Default for Settings {
@@ -43,7 +55,12 @@ impl Default for Settings {
             four_letter_words: Vec::new(),
             ttl_nodes: false,
             reap_interval: Duration::from_secs(60),
-            super_digest: None,
+            security: Security::default(),
+            enforce_quotas: false,
+            allow_reconfig: false,
+            read_only_mode: false,
+            history_changes: 100_000,
+            history_bytes: 32 << 20,
         }
     }
 }

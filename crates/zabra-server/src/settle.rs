@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use zabra_tree::{Caller, Tree, parse_ip_range};
 use zabra_types::{Acl, Code, Identity, NodeKind, Op};
 
-use crate::Settings;
+use crate::{Security, Settings};
 
 /// The deepest that a znode may lie.
 pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
@@ -20,17 +20,22 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
     // One short `auth` entry stands for all the caller's identities, so a list can come out longer.
     let mut acl_budget = 2 * settings.max_request_bytes;
     let mut settle_list = |acl: &mut Vec<Acl>| {
-        *acl = settle_acl(std::mem::take(acl), caller, &mut acl_budget).unwrap_or_default();
+        *acl =
+            settle_acl(std::mem::take(acl), caller, &settings.security, &mut acl_budget).unwrap_or_default();
     };
     let mut bytes = 0;
     for op in ops {
         match op {
-            Op::Create(create) if matches!(create.kind, NodeKind::Ttl(_)) && !settings.ttl_nodes => {
+            Op::Create(create) | Op::CreateAll(create)
+                if matches!(create.kind, NodeKind::Ttl(_)) && !settings.ttl_nodes =>
+            {
                 *op = Op::Refused(Code::Unimplemented);
             }
-            Op::Create(create) if is_too_deep(&create.path) => *op = Op::Refused(Code::BadArguments),
+            Op::Create(create) | Op::CreateAll(create) if is_too_deep(&create.path) => {
+                *op = Op::Refused(Code::BadArguments)
+            }
             // Deleting and overwriting stay possible, since they are the way back under the limit.
-            Op::Create(_) if is_full => *op = Op::Refused(Code::QuotaExceeded),
+            Op::Create(_) | Op::CreateAll(_) if is_full => *op = Op::Refused(Code::QuotaExceeded),
             Op::SetData { path, data, .. }
                 if is_full
                     && tree
@@ -39,7 +44,7 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
             {
                 *op = Op::Refused(Code::QuotaExceeded);
             }
-            Op::Create(create) => {
+            Op::Create(create) | Op::CreateAll(create) => {
                 settle_list(&mut create.acl);
                 bytes += create.path.len() + data_length(create.data.as_deref());
             }
@@ -48,7 +53,10 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
                 bytes += path.len();
             }
             Op::SetData { path, data, .. } => bytes += path.len() + data_length(data.as_deref()),
-            Op::Delete { path, .. } | Op::Check { path, .. } => bytes += path.len(),
+            Op::Delete { path, .. }
+            | Op::DeleteTree { path, .. }
+            | Op::Check { path, .. }
+            | Op::CheckAbsent { path } => bytes += path.len(),
             Op::Refused(_) => {}
         }
         bytes += OVERHEAD_BYTES;
@@ -61,7 +69,12 @@ fn is_too_deep(path: &str) -> bool {
 }
 
 /// The list as it is to be stored, or `None` if it is invalid.
-fn settle_acl(mut acl: Vec<Acl>, caller: &Caller, budget: &mut usize) -> Option<Vec<Acl>> {
+fn settle_acl(
+    mut acl: Vec<Acl>,
+    caller: &Caller,
+    security: &Security,
+    budget: &mut usize,
+) -> Option<Vec<Acl>> {
     if acl.len() > 1 {
         let mut seen = HashSet::new();
         acl.retain(|entry| seen.insert(entry.clone()));
@@ -79,18 +92,19 @@ fn settle_acl(mut acl: Vec<Acl>, caller: &Caller, budget: &mut usize) -> Option<
             proven
                 .try_for_each(|held| keep(Acl { permissions: entry.permissions, identity: held.clone() }))?;
         } else {
-            keep(is_valid(&entry.identity).then_some(entry)?)?;
+            keep(is_valid(&entry.identity, security).then_some(entry)?)?;
         }
     }
     Some(settled)
 }
 
-fn is_valid(Identity { scheme, id }: &Identity) -> bool {
+fn is_valid(Identity { scheme, id }: &Identity, security: &Security) -> bool {
     match scheme.as_str() {
         "world" => id == "anyone",
         // Java's `split` drops empty parts at the end.
         "digest" => id.trim_end_matches(':').split(':').count() == 2,
         "ip" => parse_ip_range(id).is_some(),
-        _ => false,
+        "x509" if !id.contains('=') => false,
+        _ => !id.is_empty() && security.extra_schemes.contains(scheme),
     }
 }

@@ -35,9 +35,11 @@ fn size_on_disk(path: &Path) -> u64 {
 }
 
 impl Server {
-    /// `standalone`, `leader`, `follower` or `observer`.
+    /// `standalone`, `leader`, `follower`, `observer` or `read-only`.
     pub(crate) fn mode(&self) -> &'static str {
-        match self.consensus.view().borrow().role {
+        let role = self.consensus.view().borrow().role;
+        match role {
+            _ if self.is_read_only() => "read-only",
             _ if self.config.members.is_empty() => "standalone",
             Role::Leader => "leader",
             Role::Follower => "follower",
@@ -132,7 +134,7 @@ impl Server {
             (settings.session_timeouts(), self.directory_sizes());
         let mut facts = facts! {
             "clientPort" => self.client_address.map_or(-1, |address| i32::from(address.port())),
-            "secureClientPort" => -1,
+            "secureClientPort" => self.secure_address.map_or(-1, |address| i32::from(address.port())),
             "dataDir" => self.config.data_dir.display(),
             "dataDirSize" => data_size,
             "dataLogDir" => self.config.log_dir.display(),

@@ -19,11 +19,13 @@ pub(crate) fn recognise(bytes: &[u8; 4]) -> Option<&'static str> {
 
 pub(crate) fn answer(server: &Server, word: &str) -> String {
     let allowed = &server.replica.settings.four_letter_words;
-    if word != "srvr" && !allowed.iter().any(|listed| listed == word || listed == "*") {
+    let is_always_allowed = word == "srvr" || (word == "isro" && server.replica.settings.read_only_mode);
+    if !is_always_allowed && !allowed.iter().any(|listed| listed == word || listed == "*") {
         return format!("{word} is not executed because it is not in the whitelist.\n");
     }
     match word {
         "ruok" => "imok".to_owned(),
+        "isro" if server.is_read_only() => "ro".to_owned(),
         "isro" => if server.is_serving() { "rw" } else { "null" }.to_owned(),
         "envi" => format!("Environment:\n{}", lines(server.environment(), "", '=')),
         // There is no trace mask: `RUST_LOG` decides what is logged.

@@ -21,6 +21,8 @@ pub struct Caller {
     pub identities: Vec<Identity>,
     /// Whether ACLs do not apply to it.
     pub is_super: bool,
+    /// Whether the member that took the request holds writes to hard quotas.
+    pub enforces_quotas: bool,
 }
 
 /// An access control list, shared by all znodes that have it.

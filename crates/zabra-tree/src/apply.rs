@@ -1,11 +1,10 @@
 //! Transactions: the only way a tree changes.
 
-use std::sync::Arc;
+use zabra_types::{Code, MultiFailure, Op, OpResult, SessionId};
 
-use zabra_types::{Code, EventKind, MultiFailure, Op, OpResult, SessionId};
-
+use crate::history::Deed;
 use crate::write::Edit;
-use crate::{AclList, CONFIG_PATH, Caller, ConnectionId, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
+use crate::{CONFIG_PATH, Caller, Change, ConnectionId, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
 
 /// One step of the replicated log, carried out for a [`Caller`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +14,9 @@ pub enum Txn {
     Write(Op),
     /// Changes that apply together or not at all.
     Multi(Vec<Op>),
+    /// A write or multi under its client's number. If that number has been applied, this changes nothing and
+    /// comes to the same again. The outcomes up to `confirmed` are no longer needed.
+    Once { sequence: u64, confirmed: u64, txn: Box<Txn> },
     /// Changes nothing. Whoever sees it applied has seen everything committed before it was sent.
     Sync,
     /// Starts a session on the caller's connection.
@@ -44,19 +46,6 @@ pub enum Outcome {
     Done,
 }
 
-/// Something that watchers are told about.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// What happened. Never [`EventKind::ChildrenChanged`], which follows from `parent_acl`.
-    pub kind: EventKind,
-    /// The znode it happened to.
-    pub path: String,
-    /// That znode's ACL.
-    pub acl: Arc<AclList>,
-    /// The parent's ACL, if its list of children changed.
-    pub parent_acl: Option<Arc<AclList>>,
-}
-
 impl Tree {
     /// Applies `txn` at the leader's time `time_ms`, and appends what it changed to `changes`.
     pub fn apply(
@@ -67,10 +56,10 @@ impl Tree {
         changes: &mut Vec<Change>,
     ) -> Result<Outcome, Code> {
         // As in ZooKeeper, a write takes a zxid even if it fails.
-        if !matches!(txn, Txn::Sync | Txn::ResumeSession { .. }) {
+        if !matches!(txn, Txn::Sync | Txn::ResumeSession { .. } | Txn::Once { .. }) {
             self.zxid += 1;
         }
-        if matches!(txn, Txn::Write(_) | Txn::Multi(_) | Txn::CloseSession) {
+        if matches!(txn, Txn::Write(_) | Txn::Multi(_) | Txn::Once { .. } | Txn::CloseSession) {
             let session = self.session(caller.session).ok_or(Code::SessionExpired)?;
             if session.connection != caller.connection {
                 return Err(Code::SessionMoved);
@@ -78,16 +67,23 @@ impl Tree {
         }
         let mut edit = Edit::new(self, caller, time_ms, changes);
         match txn {
-            Txn::Write(op) => edit.single(op).map(Outcome::Written),
+            Txn::Write(op) => edit.alone(op).map(Outcome::Written),
+            Txn::Once { sequence, confirmed, txn } => {
+                if let Some(outcome) =
+                    self.session(caller.session).and_then(|session| session.replies.recall(sequence))
+                {
+                    return outcome;
+                }
+                let outcome = self.apply(caller, time_ms, *txn, changes);
+                self.sessions.update(caller.session, |session| {
+                    session.replies.record(sequence, outcome.clone(), confirmed)
+                });
+                outcome
+            }
             Txn::Multi(ops) => Ok(Outcome::Multi(edit.atomically(ops))),
             Txn::Sync => Ok(Outcome::Done),
             Txn::OpenSession { timeout_ms, password } => {
-                let session = Session {
-                    id: self.unused_session_id(),
-                    timeout_ms,
-                    password,
-                    connection: caller.connection,
-                };
+                let session = Session::new(self.unused_session_id(), timeout_ms, password, caller.connection);
                 self.sessions.insert_at(self.sessions.records.vacant_slot(), session.clone());
                 Ok(Outcome::Attached(session))
             }
@@ -121,6 +117,17 @@ impl Tree {
     /// The zxid that opens a session is unique for all time, so it serves as the id.
     fn unused_session_id(&self) -> SessionId {
         (self.zxid..).find(|&id| self.session(id).is_none()).unwrap_or(self.zxid)
+    }
+
+    /// What was just done to the znode `id`.
+    pub(crate) fn change(&self, id: NodeId, path: String, deed: Deed) -> Change {
+        Change {
+            zxid: self.zxid,
+            path,
+            node: self.nodes[id].clone(),
+            children: self.child_count(id) as u32,
+            deed,
+        }
     }
 
     /// Starts the zxids of a new leader: the high 32 bits count epochs.
@@ -159,13 +166,7 @@ impl Tree {
             node.set_data(Some(text.as_bytes()));
             (node.meta.version, node.meta.mzxid) = (-1, version);
         });
-        let acl = self.nodes[id].acl.clone();
-        changes.push(Change {
-            kind: EventKind::DataChanged,
-            path: CONFIG_PATH.to_owned(),
-            acl,
-            parent_acl: None,
-        });
+        changes.push(self.change(id, CONFIG_PATH.to_owned(), Deed::DataChanged));
     }
 
     /// The container and TTL znodes whose time is up at `now_ms`.

@@ -102,6 +102,8 @@ impl TreeBuilder {
         if tree.subtree(ROOT).count() != tree.nodes.len() {
             return Err(Inconsistent("a znode has no parent"));
         }
+        tree.quota_root =
+            tree.find(crate::quota::QUOTA_PATH).ok_or(Inconsistent("a built-in znode is missing"))?;
         tree.nodes.forget_changes();
         tree.sessions.records.forget_changes();
         Ok(tree)

@@ -32,6 +32,10 @@ impl Tree {
             Read::DescendantCount { path } => {
                 Ok(Response::Count(self.subtree(readable(path)?).count() as i32 - 1))
             }
+            Read::Page { path, after, limit, detail } => {
+                self.list(caller, path, after, *limit, *detail).map(Response::Page)
+            }
+            Read::Walk { path, after } => self.walk(caller, path, after).map(Response::Page),
             Read::Ephemerals { prefix } => {
                 let prefix = prefix.trim();
                 Ok(Response::Paths(

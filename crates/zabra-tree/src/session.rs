@@ -6,8 +6,8 @@ use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zabra_types::SessionId;
 
-use crate::NodeId;
 use crate::arena::{Arena, Fingerprint};
+use crate::{NodeId, Replies};
 
 /// Names one client connection among all that the ensemble has had.
 pub type ConnectionId = u64;
@@ -26,9 +26,20 @@ pub struct Session {
     pub password: [u8; PASSWORD_BYTES],
     /// The only connection whose writes count, so that a delayed write cannot land after newer ones.
     pub connection: ConnectionId,
+    /// What its recent numbered writes came to.
+    pub replies: Replies,
 }
 
 impl Session {
+    /// A session that has written nothing.
+    pub fn new(
+        id: SessionId,
+        timeout_ms: u32,
+        password: [u8; PASSWORD_BYTES],
+        connection: ConnectionId,
+    ) -> Self {
+        Self { id, timeout_ms, password, connection, replies: Replies::default() }
+    }
     /// Compares every byte, so that the time taken says nothing about a near miss.
     pub fn has_password(&self, password: &[u8]) -> bool {
         let difference = self.password.iter().zip(password).fold(0, |bits, (a, b)| bits | (a ^ b));
@@ -38,7 +49,9 @@ impl Session {
 
 impl Fingerprint for Session {
     fn fingerprint(&self, slot: u32) -> u64 {
-        let words = [self.id as u64, self.timeout_ms.into(), self.connection].map(u64::to_le_bytes);
+        let [last_sequence, kept_bytes] = self.replies.summary();
+        let words = [self.id as u64, self.timeout_ms.into(), self.connection, last_sequence, kept_bytes]
+            .map(u64::to_le_bytes);
         xxh3_64_with_seed(words.as_flattened(), xxh3_64_with_seed(&self.password, slot.into()))
     }
 }

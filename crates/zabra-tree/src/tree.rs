@@ -31,6 +31,7 @@ pub struct Tree {
     children: HashMap<NodeId, Children>,
     /// The container and TTL znodes.
     pub(crate) reapable: BTreeSet<NodeId>,
+    pub(crate) quota_root: NodeId,
     ephemeral_count: usize,
     pub(crate) data_bytes: u64,
 }
@@ -76,7 +77,8 @@ impl Default for Tree {
         };
         tree.nodes.replace(ROOT, Some(built_in(ROOT, "", open.clone(), 0)));
         tree.insert_at(1, built_in(ROOT, "zookeeper", open.clone(), 0));
-        tree.insert_at(2, built_in(1, "quota", open, 0));
+        tree.quota_root = 2;
+        tree.insert_at(tree.quota_root, built_in(1, "quota", open, 0));
         tree.insert_at(3, built_in(1, "config", read_only, -1));
         tree
     }
@@ -92,6 +94,7 @@ impl Tree {
             index: NameIndex::with_capacity(0),
             children: HashMap::new(),
             reapable: BTreeSet::new(),
+            quota_root: ROOT,
             ephemeral_count: 0,
             data_bytes: 0,
         }

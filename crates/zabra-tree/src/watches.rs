@@ -141,15 +141,17 @@ impl Watches {
             self.clear(connection, path, one_shot);
         }
         if lasting & RECURSIVE != 0 && !self.recursive_lengths.is_empty() {
-            for (&length, _) in self.recursive_lengths.range(1..path.len().max(1)) {
-                if length == 1 || path.as_bytes()[length] == b'/' {
-                    told.extend(self.watchers(&path[..length], RECURSIVE));
-                }
-            }
+            told.extend(self.recursive_above(path).flat_map(|ancestor| self.watchers(ancestor, RECURSIVE)));
             told.sort_unstable();
             told.dedup();
         }
         told
+    }
+
+    /// The ancestors of `path` that may have a recursive watch.
+    pub fn recursive_above<'a>(&self, path: &'a str) -> impl Iterator<Item = &'a str> {
+        let lengths = self.recursive_lengths.range(1..path.len().max(1)).map(|(&length, _)| length);
+        lengths.filter(|&length| length == 1 || path.as_bytes()[length] == b'/').map(|length| &path[..length])
     }
 
     fn watchers(&self, path: &str, kinds: Kinds) -> impl Iterator<Item = ConnectionId> {

@@ -3,20 +3,22 @@
 use std::fmt::Write as _;
 
 use bytes::Bytes;
-use zabra_types::{
-    ANY_VERSION, Acl, Code, Create, EventKind, MultiFailure, NodeKind, Op, OpResult, Permissions, path,
-};
+use zabra_types::{ANY_VERSION, Acl, Code, Create, MultiFailure, NodeKind, Op, OpResult, Permissions, path};
 
+use crate::history::{Deed, Parent};
+use crate::quota::{Quota, Usage};
+use crate::subtree::Allowance;
 use crate::tree::BUILT_IN_PATHS;
 use crate::{Caller, Change, Lifetime, Meta, Node, NodeId, Tree};
 
 /// One transaction in progress.
 pub(crate) struct Edit<'a> {
     pub(crate) tree: &'a mut Tree,
-    caller: &'a Caller,
+    pub(crate) caller: &'a Caller,
+    pub(crate) allowance: Allowance,
     time_ms: i64,
     changes: &'a mut Vec<Change>,
-    /// How to take back what has been done. Only a multi can fail after it has written, so only it keeps one.
+    /// How to take back what has been done. It is kept only for what can fail after it has written.
     undo: Option<Vec<Undo>>,
 }
 
@@ -30,7 +32,11 @@ fn require_version(actual: i32, expected: i32) -> Result<(), Code> {
     if expected == ANY_VERSION || expected == actual { Ok(()) } else { Err(Code::BadVersion) }
 }
 
-fn require_valid(path: &str) -> Result<(), Code> {
+fn length_of(data: Option<&[u8]>) -> i64 {
+    data.map_or(0, |data| data.len() as i64)
+}
+
+pub(crate) fn require_valid(path: &str) -> Result<(), Code> {
     path::validate(path).map_err(|_| Code::BadArguments)
 }
 
@@ -59,10 +65,20 @@ impl<'a> Edit<'a> {
         time_ms: i64,
         changes: &'a mut Vec<Change>,
     ) -> Self {
-        Self { tree, caller, time_ms, changes, undo: None }
+        Self { tree, caller, allowance: Allowance::default(), time_ms, changes, undo: None }
     }
 
-    pub(crate) fn single(&mut self, op: Op) -> Result<OpResult, Code> {
+    /// Applies an operation that is a transaction by itself.
+    pub(crate) fn alone(&mut self, op: Op) -> Result<OpResult, Code> {
+        match op {
+            Op::CreateAll(_) => {
+                self.atomically(vec![op]).map(|mut results| results.remove(0)).map_err(|failure| failure.code)
+            }
+            _ => self.single(op),
+        }
+    }
+
+    fn single(&mut self, op: Op) -> Result<OpResult, Code> {
         match op {
             Op::Create(create) => self.create(create),
             Op::Delete { path, version } => self.delete(path, version),
@@ -72,6 +88,15 @@ impl<'a> Edit<'a> {
                 require_valid(&path)?;
                 let id = self.tree.find_permitted(self.caller, &path, Permissions::READ)?;
                 require_version(self.tree.nodes[id].meta.version, version).map(|()| OpResult::Checked)
+            }
+            Op::CreateAll(create) => self.create_all(create),
+            Op::DeleteTree { path, version } => self.delete_tree(path, version),
+            Op::CheckAbsent { path } => {
+                require_valid(&path)?;
+                match self.tree.find_permitted(self.caller, &path, Permissions::READ) {
+                    Err(Code::NoNode) => Ok(OpResult::Checked),
+                    found => found.and(Err(Code::NodeExists)),
+                }
             }
             Op::Refused(code) => Err(code),
         }
@@ -96,8 +121,8 @@ impl<'a> Edit<'a> {
         results
     }
 
-    fn create(&mut self, create: Create) -> Result<OpResult, Code> {
-        let Create { mut path, data, acl, kind, sequential, with_stat } = create;
+    pub(crate) fn create(&mut self, create: Create) -> Result<OpResult, Code> {
+        let Create { mut path, mut data, acl, kind, sequential, with_stat } = create;
         let lifetime = match kind {
             NodeKind::Persistent => Lifetime::Persistent,
             NodeKind::Ephemeral => Lifetime::Ephemeral(self.caller.session),
@@ -120,6 +145,10 @@ impl<'a> Edit<'a> {
         if let Lifetime::Ephemeral(_) = self.tree.nodes[parent].lifetime() {
             return Err(Code::NoChildrenForEphemerals);
         }
+        self.charge(&path, Usage { count: 1, bytes: length_of(data.as_deref()) })?;
+        if let Some(usage) = self.tree.count_usage_for(&path) {
+            data = Some(usage.text().into());
+        }
 
         let (zxid, now) = (self.tree.zxid, self.time_ms);
         let meta = Meta { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: now, mtime: now, ..Meta::default() };
@@ -130,20 +159,25 @@ impl<'a> Edit<'a> {
         self.update(parent, |node| {
             (node.meta.creates, node.meta.pzxid) = (node.meta.creates.wrapping_add(1), zxid);
         });
-        self.announce(EventKind::Created, id, path.clone());
+        self.changes.push(self.tree.change(id, path.clone(), Deed::Created(self.as_parent(parent))));
         Ok(OpResult::Created { path, stat: with_stat.then(|| self.tree.stat(id)) })
     }
 
-    fn delete(&mut self, path: String, version: i32) -> Result<OpResult, Code> {
-        let (parent_path, name) = split_loosely(&path)?;
-        if BUILT_IN_PATHS.contains(&path.as_str()) {
+    /// Makes every check of a delete but that for children.
+    pub(crate) fn find_deletable(&self, path: &str, version: i32) -> Result<NodeId, Code> {
+        let (parent_path, name) = split_loosely(path)?;
+        if BUILT_IN_PATHS.contains(&path) {
             return Err(Code::BadArguments);
         }
         let parent = self.tree.find_permitted(self.caller, parent_path, Permissions::DELETE)?;
         // `//a` has the root as its parent and yet is not `/a`.
         let id = self.tree.child(parent, name.as_bytes()).filter(|_| !path.starts_with("//"));
         let id = id.ok_or(Code::NoNode)?;
-        require_version(self.tree.nodes[id].meta.version, version)?;
+        require_version(self.tree.nodes[id].meta.version, version).map(|()| id)
+    }
+
+    fn delete(&mut self, path: String, version: i32) -> Result<OpResult, Code> {
+        let id = self.find_deletable(&path, version)?;
         if self.tree.child_count(id) > 0 {
             return Err(Code::NotEmpty);
         }
@@ -153,24 +187,32 @@ impl<'a> Edit<'a> {
 
     /// Deletes a childless znode, with no checks.
     pub(crate) fn remove(&mut self, id: NodeId, path: String) {
-        self.announce(EventKind::Deleted, id, path);
-        let zxid = self.tree.zxid;
-        self.update(self.tree.nodes[id].parent, |parent| parent.meta.pzxid = zxid);
+        let (node, zxid) = (self.tree.nodes[id].clone(), self.tree.zxid);
+        if let Some(quota) = self.tree.quota_over(&path) {
+            self.book(quota, Usage { count: -1, bytes: -length_of(node.data()) });
+        }
+        self.update(node.parent, |parent| parent.meta.pzxid = zxid);
         self.remember(|tree| Undo::Insert(id, tree.nodes[id].clone()));
         self.tree.remove(id);
+        let deed = Deed::Deleted(self.as_parent(node.parent));
+        self.changes.push(Change { zxid, path, node, children: 0, deed });
     }
 
     fn set_data(&mut self, path: String, data: Option<Bytes>, version: i32) -> Result<OpResult, Code> {
         require_valid(&path)?;
         let id = self.tree.find_permitted(self.caller, &path, Permissions::WRITE)?;
+        let growth =
+            Usage { count: 0, bytes: length_of(data.as_deref()) - length_of(self.tree.nodes[id].data()) };
+        let quota = self.quota_with_room(&path, growth)?;
         require_version(self.tree.nodes[id].meta.version, version)?;
+        quota.into_iter().for_each(|quota| self.book(quota, growth));
         let (zxid, now) = (self.tree.zxid, self.time_ms);
         self.update(id, |node| {
             node.set_data(data.as_deref());
             (node.meta.version, node.meta.mzxid, node.meta.mtime) =
                 (next_version(node.meta.version), zxid, now);
         });
-        self.announce(EventKind::DataChanged, id, path);
+        self.changes.push(self.tree.change(id, path, Deed::DataChanged));
         Ok(OpResult::Updated(self.tree.stat(id)))
     }
 
@@ -179,8 +221,9 @@ impl<'a> Edit<'a> {
         require_entries(&acl)?;
         let id = self.tree.find_permitted(self.caller, path, Permissions::ADMIN)?;
         require_version(self.tree.nodes[id].meta.aversion, version)?;
-        let acl = self.tree.acls.intern(acl);
+        let (acl, old) = (self.tree.acls.intern(acl), self.tree.nodes[id].acl.clone());
         self.update(id, |node| (node.acl, node.meta.aversion) = (acl, next_version(node.meta.aversion)));
+        self.changes.push(self.tree.change(id, path.to_owned(), Deed::AclChanged { old }));
         Ok(OpResult::Updated(self.tree.stat(id)))
     }
 
@@ -195,9 +238,27 @@ impl<'a> Edit<'a> {
         }
     }
 
-    fn announce(&mut self, kind: EventKind, id: NodeId, path: String) {
-        let node = &self.tree.nodes[id];
-        let parent_acl = (kind != EventKind::DataChanged).then(|| self.tree.nodes[node.parent].acl.clone());
-        self.changes.push(Change { kind, path, acl: node.acl.clone(), parent_acl });
+    fn as_parent(&self, id: NodeId) -> Box<Parent> {
+        Box::new(Parent { acl: self.tree.nodes[id].acl.clone(), stat: self.tree.stat(id) })
+    }
+
+    /// The quota over `path`, unless it has no room for `more`.
+    fn quota_with_room(&self, path: &str, more: Usage) -> Result<Option<Quota>, Code> {
+        match self.tree.quota_over(path) {
+            Some(quota) if self.caller.enforces_quotas && self.tree.would_exceed(quota, more) => {
+                Err(Code::QuotaExceeded)
+            }
+            quota => Ok(quota),
+        }
+    }
+
+    fn charge(&mut self, path: &str, more: Usage) -> Result<(), Code> {
+        self.quota_with_room(path, more)
+            .map(|quota| quota.into_iter().for_each(|quota| self.book(quota, more)))
+    }
+
+    fn book(&mut self, quota: Quota, more: Usage) {
+        let text = self.tree.usage_of(quota).plus(more).text();
+        self.update(quota.usage, |node| node.set_data(Some(text.as_bytes())));
     }
 }

@@ -57,4 +57,5 @@ codes! {
     AuthRequired = -124, "the server requires authentication";
     QuotaExceeded = -125, "a quota or limit would be exceeded";
     Throttled = -127, "the server is overloaded";
+    TooFarBehind = -700, "the changes since that zxid can no longer be told";
 }

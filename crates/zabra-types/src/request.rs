@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use crate::{Acl, Code, NodeKind, WatchKind, WatchMode, Zxid};
+use crate::{Acl, ChangeQuery, Code, Detail, NodeKind, WatchKind, WatchMode, Zxid};
 
 /// The expected version that matches any.
 pub const ANY_VERSION: i32 = -1;
@@ -33,12 +33,44 @@ pub enum Request {
     Sasl { token: Bytes },
     /// Lists this connection's identities.
     WhoAmI,
-    /// Changes the ensemble's members. The lists are separated by commas.
-    Reconfig { joining: Option<String>, leaving: Option<String>, members: Option<String>, version: i64 },
+    /// Changes the ensemble's members.
+    Reconfig(Box<Reconfig>),
+    /// zabra's own: a write or multi that is applied once however often it is sent. The client numbers these
+    /// in its session, and has seen the replies up to `confirmed`.
+    Once { sequence: u64, confirmed: u64, request: Box<Request> },
+    /// zabra's own: what has changed since a zxid.
+    Changes(ChangeQuery),
     /// Renews the session.
     Ping,
     /// Ends the session.
     CloseSession,
+}
+
+impl Request {
+    /// Whether only zabra understands it.
+    pub fn is_extension(&self) -> bool {
+        let is_ours =
+            |op: &Op| matches!(op, Op::CreateAll(_) | Op::DeleteTree { .. } | Op::CheckAbsent { .. });
+        match self {
+            Self::Write(op) => is_ours(op),
+            Self::Multi(ops) => ops.iter().any(is_ours),
+            Self::Once { .. } | Self::Changes(_) | Self::Read(Read::Page { .. } | Read::Walk { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+/// The arguments of [`Request::Reconfig`]. The lists are separated by commas.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reconfig {
+    /// The `server.N=...` lines to add or change.
+    pub joining: Option<String>,
+    /// The ids to remove.
+    pub leaving: Option<String>,
+    /// Instead of those two, the lines of all who are to be members.
+    pub members: Option<String>,
+    /// The configuration's expected version, or -1.
+    pub version: i64,
 }
 
 /// A change to the tree, or a condition on it.
@@ -55,6 +87,12 @@ pub enum Op {
     SetAcl { path: String, acl: Vec<Acl>, version: i32 },
     /// Requires a znode to exist at a version. Valid only in a multi.
     Check { path: String, version: i32 },
+    /// zabra's own: creates a znode and its missing parents.
+    CreateAll(Create),
+    /// zabra's own: deletes a znode and all below it.
+    DeleteTree { path: String, version: i32 },
+    /// zabra's own: requires that a znode does not exist. Valid only in a multi.
+    CheckAbsent { path: String },
     /// A change already known to fail. It keeps its place, since a failed write takes a zxid too.
     Refused(Code),
 }
@@ -92,6 +130,10 @@ pub enum Read {
     DescendantCount { path: String },
     /// The caller's own ephemerals whose path starts with a string.
     Ephemerals { prefix: String },
+    /// zabra's own: at most `limit` children, from the first whose name sorts after `after`.
+    Page { path: String, after: String, limit: i32, detail: Detail },
+    /// zabra's own: part of a subtree, with data, from the znode that follows the path `after`.
+    Walk { path: String, after: String },
 }
 
 /// The watches that a client brings to a new connection.

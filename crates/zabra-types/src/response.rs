@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use crate::{Acl, Code, Identity, Stat, Zxid};
+use crate::{Acl, Changes, Code, Identity, Page, Stat, Zxid};
 
 /// A server's answer to one request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +45,12 @@ pub enum Response {
     Identities(Vec<Identity>),
     /// The server's step of a SASL exchange.
     SaslToken(Option<Bytes>),
+    /// The end of a SASL exchange that failed: the only refusal that has a body.
+    SaslFailed(Code),
+    /// Part of a listing.
+    Page(Page),
+    /// What has changed.
+    Changes(Changes),
 }
 
 /// The result of one successful [`Op`](crate::Op).

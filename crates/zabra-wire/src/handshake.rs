@@ -7,6 +7,17 @@ use crate::{Malformed, Reader, Writer};
 
 const PROTOCOL_VERSION: i32 = 0;
 
+/// At the end of a handshake, where ZooKeeper ignores it, this asks for zabra's own requests or grants them.
+const EXTENSIONS_MARK: i32 = i32::from_be_bytes(*b"zab1");
+
+fn encode_ending(w: &mut Writer<'_>, read_only: Option<bool>, extensions: bool) {
+    if extensions {
+        w.bool(read_only == Some(true)).int(EXTENSIONS_MARK);
+    } else if let Some(flag) = read_only {
+        w.bool(flag);
+    }
+}
+
 /// A client asks for a new session or to resume one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ConnectRequest {
@@ -20,6 +31,8 @@ pub struct ConnectRequest {
     pub password: Vec<u8>,
     /// Whether the client accepts a read-only server. Old clients do not say.
     pub read_only: Option<bool>,
+    /// Whether the client would use zabra's own requests.
+    pub extensions: bool,
 }
 
 impl ConnectRequest {
@@ -28,7 +41,7 @@ impl ConnectRequest {
         Writer::frame(output, |w| {
             w.int(PROTOCOL_VERSION).long(self.last_zxid_seen).int(self.timeout_ms);
             w.long(self.session).buffer(Some(&self.password));
-            self.read_only.map(|flag| w.bool(flag));
+            encode_ending(w, self.read_only, self.extensions);
         });
     }
 
@@ -42,6 +55,7 @@ impl ConnectRequest {
             session: r.long()?,
             password: r.buffer()?.unwrap_or_default().to_vec(),
             read_only: r.bool().ok(),
+            extensions: r.int() == Ok(EXTENSIONS_MARK),
         })
     }
 }
@@ -57,6 +71,8 @@ pub struct ConnectResponse {
     pub password: Vec<u8>,
     /// Whether the server is read-only. Sent only to a client that sent the flag.
     pub read_only: Option<bool>,
+    /// Whether the server takes zabra's own requests. Sent only to a client that asked.
+    pub extensions: bool,
 }
 
 impl ConnectResponse {
@@ -64,7 +80,7 @@ impl ConnectResponse {
     pub fn encode(&self, output: &mut Vec<u8>) {
         Writer::frame(output, |w| {
             w.int(PROTOCOL_VERSION).int(self.timeout_ms).long(self.session).buffer(Some(&self.password));
-            self.read_only.map(|flag| w.bool(flag));
+            encode_ending(w, self.read_only, self.extensions);
         });
     }
 
@@ -77,6 +93,7 @@ impl ConnectResponse {
             session: r.long()?,
             password: r.buffer()?.unwrap_or_default().to_vec(),
             read_only: r.bool().ok(),
+            extensions: r.int() == Ok(EXTENSIONS_MARK),
         })
     }
 }

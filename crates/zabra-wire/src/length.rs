@@ -8,6 +8,9 @@ const LONG: usize = 8;
 /// What opens each part of a multi, and ends the list.
 const PART_HEADER: usize = INT + 1 + INT;
 
+/// What [`Request::Once`] adds to the request inside it.
+pub const ONCE_OVERHEAD_BYTES: usize = 2 * LONG + INT;
+
 /// How long the frame of `request` is, as `jute.maxbuffer` counts.
 pub fn request_length(request: &Request) -> usize {
     let body = match request {
@@ -37,11 +40,18 @@ fn acl_length(acl: &[Acl]) -> usize {
 fn op_length(op: &Op) -> usize {
     let data_length = |data: &Option<bytes::Bytes>| INT + data.as_ref().map_or(0, |data| data.len());
     match op {
-        Op::Create(create) => {
-            let ttl = if let NodeKind::Ttl(_) = create.kind { LONG } else { 0 };
-            INT + create.path.len() + data_length(&create.data) + acl_length(&create.acl) + INT + ttl
+        Op::Create(create) | Op::CreateAll(create) => {
+            let has_ttl = matches!(create.kind, NodeKind::Ttl(_)) || matches!(op, Op::CreateAll(_));
+            INT + create.path.len()
+                + data_length(&create.data)
+                + acl_length(&create.acl)
+                + INT
+                + LONG * usize::from(has_ttl)
         }
-        Op::Delete { path, .. } | Op::Check { path, .. } => INT + path.len() + INT,
+        Op::CheckAbsent { path } => INT + path.len(),
+        Op::Delete { path, .. } | Op::DeleteTree { path, .. } | Op::Check { path, .. } => {
+            INT + path.len() + INT
+        }
         Op::SetData { path, data, .. } => INT + path.len() + data_length(data) + INT,
         Op::SetAcl { path, acl, .. } => INT + path.len() + acl_length(acl) + INT,
         Op::Refused(_) => 0,
@@ -53,6 +63,8 @@ fn read_length(read: &Read) -> usize {
         Read::Exists { path, .. } | Read::Data { path, .. } | Read::Children { path, .. } => {
             INT + path.len() + 1
         }
+        Read::Page { path, after, .. } => 4 * INT + path.len() + after.len(),
+        Read::Walk { path, after } => 2 * INT + path.len() + after.len(),
         Read::Acl { path } | Read::DescendantCount { path } | Read::Ephemerals { prefix: path } => {
             INT + path.len()
         }

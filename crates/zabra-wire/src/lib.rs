@@ -4,6 +4,7 @@
 //! bytes after the length, as [`split_frame`] returns them. A length or count inside a frame never sizes an
 //! allocation: lists grow as their items are really read.
 
+mod extensions;
 mod handshake;
 mod jute;
 mod length;
@@ -13,7 +14,7 @@ mod request;
 
 pub use handshake::{ConnectRequest, ConnectResponse};
 pub use jute::{FrameTooLong, Malformed, Reader, Writer, split_frame};
-pub use length::request_length;
+pub use length::{ONCE_OVERHEAD_BYTES, request_length};
 pub use reply::{Incoming, ReplyShape, decode_incoming, encode_event, encode_reply};
 pub use request::{RequestError, decode_request, encode_request};
 

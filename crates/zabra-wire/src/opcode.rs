@@ -32,3 +32,12 @@ pub const WHO_AM_I: i32 = 107;
 pub const CLOSE_SESSION: i32 = -11;
 /// Marks a failed part of a multi's reply, and the end of a multi.
 pub const ERROR: i32 = -1;
+
+// zabra's own, for clients that the handshake has told of them.
+pub const ONCE: i32 = 700;
+pub const CHANGES: i32 = 701;
+pub const PAGE: i32 = 702;
+pub const WALK: i32 = 703;
+pub const CREATE_ALL: i32 = 704;
+pub const DELETE_TREE: i32 = 705;
+pub const CHECK_ABSENT: i32 = 706;

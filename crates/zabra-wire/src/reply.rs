@@ -15,6 +15,7 @@ pub fn encode_reply(reply: &Reply, output: &mut Vec<u8>) {
     Writer::frame(output, |w| {
         w.int(reply.xid).long(reply.zxid);
         match &reply.result {
+            Ok(failure @ Response::SaslFailed(code)) => encode_response(failure, w.int(code.number())),
             Ok(response) => encode_response(response, w.int(0)),
             Err(code) => _ = w.int(code.number()),
         }
@@ -70,6 +71,9 @@ fn encode_response(response: &Response, w: &mut Writer<'_>) {
         Response::WatchAdded => _ = w.int(0),
         Response::Identities(identities) => _ = w.list(identities, |w, identity| _ = w.identity(identity)),
         Response::SaslToken(token) => _ = w.buffer(token.as_deref()),
+        Response::SaslFailed(_) => _ = w.buffer(None),
+        Response::Page(page) => w.page(page),
+        Response::Changes(changes) => w.changes(changes),
     }
 }
 
@@ -102,7 +106,7 @@ pub struct ReplyShape(i32);
 impl ReplyShape {
     /// The shape of the reply to `request`.
     pub fn of(request: &Request) -> Self {
-        Self(opcode_of(request))
+        Self(opcode_of(if let Request::Once { request, .. } = request { request } else { request }))
     }
 }
 
@@ -148,6 +152,10 @@ fn decode_response(opcode: i32, r: &mut Reader) -> Result<Response, Malformed> {
         CREATE | CREATE2 | CREATE_CONTAINER | CREATE_TTL | DELETE | SET_DATA | SET_ACL => {
             Response::Written(decode_result(opcode, r)?)
         }
+        CREATE_ALL => decode_response(CREATE2, r)?,
+        DELETE_TREE => decode_response(DELETE, r)?,
+        PAGE | WALK => Response::Page(r.page()?),
+        CHANGES => Response::Changes(r.changes()?),
         MULTI => Response::Multi(decode_multi(r)?),
         MULTI_READ => {
             let mut results = Vec::new();

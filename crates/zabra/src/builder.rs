@@ -22,6 +22,8 @@ pub struct Builder {
     client_listener: Option<String>,
     http_listener: Option<String>,
     is_http_optional: bool,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::Tls>,
     settings: Settings,
     checkpoint_bytes: Option<u64>,
     election_timeout: Duration,
@@ -49,6 +51,8 @@ impl Builder {
             client_listener: None,
             http_listener: None,
             is_http_optional: false,
+            #[cfg(feature = "tls")]
+            tls: None,
             settings: Settings::default(),
             checkpoint_bytes: None,
             election_timeout: Duration::from_millis(600),
@@ -89,6 +93,13 @@ impl Builder {
     #[cfg(feature = "http")]
     pub fn http_listener_if_free(self, address: impl Into<String>) -> Self {
         Self { is_http_optional: true, ..self.http_listener(address) }
+    }
+
+    /// Serves clients over TLS. It needs the `tls` feature.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> Self {
+        self.tls = Some(tls);
+        self
     }
 
     /// Listens for peers at a `host:port` other than this node's address in [`members`](Self::members).
@@ -136,6 +147,11 @@ impl Builder {
         Node::start(self.into_plan()?).await
     }
 
+    /// Makes the checks that [`start`](Self::start) begins with, and opens no port and no data.
+    pub fn check(self) -> Result<(), NodeError> {
+        self.into_plan().map(drop)
+    }
+
     pub(crate) fn into_plan(self) -> Result<Plan, NodeError> {
         self.settings.check().map_err(NodeError::configuration)?;
         if !(Duration::from_millis(60)..=Duration::from_secs(10)).contains(&self.election_timeout) {
@@ -155,6 +171,8 @@ impl Builder {
             client_listener: self.client_listener,
             http_listener: self.http_listener,
             is_http_optional: self.is_http_optional,
+            #[cfg(feature = "tls")]
+            tls: self.tls.map(zabra_server::ClientTls::load).transpose().map_err(NodeError::configuration)?,
             settings: self.settings,
             threads: self.threads.map_or(half_the_cores, NonZero::get),
             config: Config {

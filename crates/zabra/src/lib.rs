@@ -34,6 +34,8 @@
 
 mod admin;
 mod builder;
+#[cfg(feature = "import")]
+mod import;
 mod in_process;
 mod member;
 mod node;
@@ -44,14 +46,21 @@ pub mod testing;
 
 pub use admin::{Admin, AdminError};
 pub use builder::Builder;
+#[cfg(feature = "import")]
+pub use import::{ImportReport, check_import};
 pub use member::Member;
 pub use node::{Node, generate_secret};
 pub use node_error::{NodeError, NodeErrorKind};
 pub use seeding::Contents;
 #[doc(inline)]
 pub use zabra_client::{
-    Acl, Bytes, Client, Code, Connector, CreateMode, Created, Error, EventKind, Identity, Notice, OpResult,
-    PathError, Permissions, SessionId, SessionState, SessionStates, Stat, Transaction, Watch, WatchEvent,
-    WatchStream, Zxid, recipes,
+    Acl, Bytes, Change, ChangeKind, ChangeStream, Client, Code, Connector, CreateMode, Created, Detail,
+    Entry, Error, EventKind, Identity, Listing, Notice, OpResult, PathError, Permissions, Scope, SessionId,
+    SessionState, SessionStates, Start, Stat, Transaction, Update, Watch, WatchEvent, WatchStream, Zxid,
+    recipes,
 };
-pub use zabra_server::{MemberHealth, MemberRole, MemberStatus, Settings};
+#[cfg(feature = "tls")]
+pub use zabra_server::{ClientCertificates, KeyStore, Tls};
+pub use zabra_server::{
+    MemberHealth, MemberRole, MemberStatus, Security, ServerLine, ServerLineError, Settings,
+};

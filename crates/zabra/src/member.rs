@@ -14,6 +14,13 @@ impl Member {
         Self { id, address: address.into(), is_observer: false, second_port: None, client_address: None }
     }
 
+    /// The member that a `server.N` line of a `zoo.cfg` describes.
+    pub fn from_line(id: u64, line: &crate::ServerLine) -> Self {
+        let (address, client_address) =
+            (format!("{}:{}", line.host, line.peer_port), line.published_client_address());
+        Self { id, address, is_observer: line.is_observer, second_port: line.second_port, client_address }
+    }
+
     /// Makes it serve reads and watches without voting.
     #[must_use]
     pub fn observer(mut self) -> Self {
@@ -64,10 +71,8 @@ impl Member {
     }
 
     pub(crate) fn to_consensus(&self) -> zabra_consensus::Member {
-        let second_port = self.second_port.unwrap_or_else(|| self.port().unwrap_or(0) ^ 1);
-        let client_part =
-            self.client_address.as_ref().map(|address| format!(";{address}")).unwrap_or_default();
-        let details = format!(":{second_port}{client_part}");
+        let details =
+            zabra_server::details(self.port().unwrap_or(0), self.second_port, self.client_address.as_deref());
         zabra_consensus::Member {
             id: self.id,
             address: self.address.clone(),

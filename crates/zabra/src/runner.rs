@@ -10,8 +10,11 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use zabra_client::transport::Closer;
 use zabra_consensus::{Config, Consensus, Failure, Outbox, Storage};
-use zabra_server::{Replica, Server, Settings};
+use zabra_server::{Ports, Replica, Server, Settings};
+use zabra_store::DataDirectory;
 
+#[cfg(feature = "import")]
+use crate::import::import_if_due;
 use crate::{NodeError, NodeErrorKind};
 
 /// How many connections may wait to be accepted. After an outage, every client comes back at once.
@@ -25,6 +28,8 @@ pub(crate) struct Plan {
     pub(crate) client_listener: Option<String>,
     pub(crate) http_listener: Option<String>,
     pub(crate) is_http_optional: bool,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<zabra_server::ClientTls>,
     pub(crate) threads: usize,
 }
 
@@ -56,8 +61,19 @@ pub(crate) fn run(
     started: oneshot::Sender<Started>,
     mut stop: oneshot::Receiver<Stop>,
 ) -> Result<(), NodeError> {
-    let Plan { config, settings, peer_listener, client_listener, http_listener, is_http_optional, threads } =
-        plan;
+    let Plan {
+        config,
+        settings,
+        peer_listener,
+        client_listener,
+        http_listener,
+        is_http_optional,
+        threads,
+        ..
+    } = plan;
+    let directory = DataDirectory::lock(&config.data_dir, &config.log_dir);
+    let directory = directory.map_err(|error| NodeError::from_failure(error.into()))?;
+    import_if_due(&config, &directory)?;
     let outbox = Arc::new(Outbox::default());
     let replica = Arc::new(Replica::new(settings, outbox.clone()));
     // Declared before the runtime so that it is dropped after: the lock must outlast every task.
@@ -71,7 +87,7 @@ pub(crate) fn run(
     let runtime = runtime.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
     runtime.block_on(async {
         let storage = tokio::select! {
-            opened = Storage::open(&config, &*replica) => storage.insert(opened.map_err(NodeError::from_failure)?),
+            opened = Storage::open(&config, directory, &*replica) => storage.insert(opened.map_err(NodeError::from_failure)?),
             _ = &mut stop => return Ok(()),
         };
         let (peers, clients) =
@@ -84,10 +100,16 @@ pub(crate) fn run(
             other => other?,
         };
         let [peer_address, client_address, http_address] = [&peers, &clients, &http].map(|listener| listener.as_ref()?.local_addr().ok());
+        #[cfg(feature = "tls")]
+        let secure = listen(plan.tls.as_ref().and_then(|tls| tls.listener()), "clients over TLS").await?;
+        #[cfg(feature = "tls")]
+        let ports = Ports { plain: clients, secure, tls: plan.tls.map(Arc::new) };
+        #[cfg(not(feature = "tls"))]
+        let ports = Ports::plain(clients);
         let consensus = Consensus::start(&config, storage, peers, replica.clone(), outbox).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server =
-            Server::start(config, replica, consensus.clone(), clients).map_err(NodeError::from_failure)?;
+            Server::start(config, replica, consensus.clone(), ports).map_err(NodeError::from_failure)?;
         #[cfg(feature = "http")]
         if let Some(listener) = http {
             tokio::spawn(zabra_server::serve_http(server.clone(), listener));
@@ -110,6 +132,23 @@ pub(crate) fn run(
         consensus.shut_down().await;
         outcome
     })
+}
+
+/// Starting empty beside ZooKeeper's data would look to clients as if all of it were lost.
+#[cfg(not(feature = "import"))]
+fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeError> {
+    let is_new = directory.is_blank().unwrap_or(false) && !directory.seed_path().exists();
+    match [&config.data_dir, &config.log_dir]
+        .map(|path| path.join("version-2"))
+        .iter()
+        .find(|path| is_new && path.exists())
+    {
+        Some(path) => Err(NodeError::configuration(format!(
+            "{} is ZooKeeper's, and needs the `import` feature",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Runs work that blocks on files, away from the host's executor.

@@ -84,6 +84,7 @@ impl Client {
             session: session.id,
             password: session.password.clone(),
             read_only: Some(false),
+            extensions: false,
         };
         let mut connection = Connection::open(address).map_err(ConnectError::Unanswered)?;
         let granted = connection.handshake(&request).map_err(ConnectError::Unanswered)?;

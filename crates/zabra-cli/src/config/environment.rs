@@ -26,9 +26,13 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
+pub(super) fn conf_dir() -> PathBuf {
+    variable("ZOO_CONF_DIR").unwrap_or_else(|| "/conf".to_owned()).into()
+}
+
 /// As in that image, a `zoo.cfg` that is there is used in place of the variables.
 pub(super) fn read() -> anyhow::Result<Properties> {
-    let file = PathBuf::from(variable("ZOO_CONF_DIR").unwrap_or_else(|| "/conf".to_owned())).join("zoo.cfg");
+    let file = conf_dir().join("zoo.cfg");
     let mut properties = if file.exists() { Properties::read(&file)? } else { from_variables()? };
     if let Some(path) = variable("ZABRA_SECRET_FILE") {
         if variable("ZABRA_CREATE_SECRET").is_some_and(|value| value == "true") {

@@ -1,46 +1,112 @@
 //! What to make of the keys that zabra does not use.
 
-use anyhow::ensure;
+/// What a key comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Honoured,
+    /// What it is for does not arise, for this reason.
+    Unneeded(&'static str),
+    /// zabra lacks it, and can safely run without.
+    Unsupported,
+    /// zabra lacks it, and for this reason does not start.
+    Fatal(&'static str),
+}
 
-use super::properties::Properties;
-
-/// Parts of the names, in lower case, of settings that restrict who gets in or who sees what.
-const SECURITY_MARKS: [&str; 12] = [
-    "ssl",
-    "sasl",
-    "auth",
-    "secure",
-    "x509",
-    "kerberos",
-    "jaas",
-    "portunification",
-    "superuser",
-    "skipacl",
-    "digestalg",
-    "enforcequota",
+/// The beginnings of keys, and why they are not needed.
+const UNNEEDED: [(&[&str], &str); 9] = [
+    (
+        &[
+            "initLimit",
+            "syncLimit",
+            "connectToLearnerMasterLimit",
+            "electionAlg",
+            "cnxTimeout",
+            "electionPortBindRetry",
+            "leaderServes",
+            "peerType",
+            "syncEnabled",
+            "observerMasterPort",
+            "tcpKeepAlive",
+            "quorumCnxnTimeoutMs",
+            "multiAddress.",
+            "standaloneEnabled",
+        ],
+        "Raft takes the place of ZAB",
+    ),
+    (
+        &[
+            "autopurge.",
+            "snapCount",
+            "snapSizeLimitInKb",
+            "preAllocSize",
+            "snapshot.",
+            "txnLogSizeLimitInKb",
+            "commitLogCount",
+            "digest.enabled",
+        ],
+        "zabra manages its own files",
+    ),
+    (&["forceSync", "fsync.warningthresholdms"], "every write is synced"),
+    (&["sslQuorum", "ssl.quorum.", "portUnification"], "peers always use mutual TLS, keyed by the secret"),
+    (&["client.certReload"], "certificates are always reloaded"),
+    (&["ssl.keyStore.type", "ssl.trustStore.type"], "a store's contents say what it is"),
+    (
+        &[
+            "serverCnxnFactory",
+            "globalOutstandingLimit",
+            "nio.",
+            "netty.",
+            "commitProcessor.",
+            "clientPortListenBacklog",
+            "fips-mode",
+            "log.",
+            "root.logger",
+            "jmx.",
+        ],
+        "it tunes the Java server",
+    ),
+    (&["metricsProvider."], "metrics are at /metrics on the admin port"),
+    (
+        &[
+            "clientCnxnSocket",
+            "client.secure",
+            "sasl.client",
+            "ssl.hostnameVerification",
+            "request.timeout",
+            "jaasLoginRenew",
+        ],
+        "it does not affect how a server treats clients",
+    ),
 ];
 
-/// Settings that decide who the members are or what a majority is.
-const QUORUM_PREFIXES: [&str; 3] = ["group.", "weight.", "dynamicConfigFile"];
+/// Parts of the names, in lower case, of settings that restrict who gets in or who sees what.
+const SECURITY_MARKS: [&str; 9] =
+    ["ssl", "sasl", "auth", "secure", "x509", "jaas", "portunification", "forcehttps", "digestalg"];
 
 fn is_switched_off(value: &str) -> bool {
     ["", "false", "no"].contains(&value.to_ascii_lowercase().as_str())
 }
 
-/// The remaining keys, unless one of them asks for something that it would be unsafe to go without.
-pub(super) fn safe_to_ignore(properties: &Properties) -> anyhow::Result<Vec<String>> {
-    let named = |is_meant: fn(&str) -> bool| {
-        let keys = properties.remaining().filter(|(key, value)| is_meant(key) && !is_switched_off(value));
-        keys.map(|(key, _)| key).collect::<Vec<_>>().join(", ")
-    };
-    let security = named(|key| SECURITY_MARKS.iter().any(|mark| key.to_ascii_lowercase().contains(mark)));
-    ensure!(
-        security.is_empty(),
-        "zabra lacks these security settings, and will not start without them: {security}"
-    );
-    let quorum = named(|key| QUORUM_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
-    ensure!(quorum.is_empty(), "zabra does not support these settings for the quorum: {quorum}");
-    let misspelled = named(|key| key.starts_with("zabra."));
-    ensure!(misspelled.is_empty(), "zabra has no such settings: {misspelled}");
-    Ok(properties.remaining().map(|(key, _)| key.escape_debug().to_string()).collect())
+/// The verdict on a key that nothing has taken.
+pub(super) fn judge(key: &str, value: &str) -> Verdict {
+    let lower = key.to_ascii_lowercase();
+    let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| key.starts_with(prefix));
+    match UNNEEDED.iter().find(|(prefixes, _)| starts_with_any(prefixes)) {
+        Some((_, reason)) => Verdict::Unneeded(reason),
+        None if key.starts_with("zabra.") => Verdict::Fatal("zabra has no such setting"),
+        None if is_switched_off(value) => Verdict::Unsupported,
+        None if lower.contains("kerberos") || lower.contains("krb5") => {
+            Verdict::Fatal("Kerberos is not supported")
+        }
+        None if key.starts_with("quorum.auth.") => {
+            Verdict::Fatal("peers prove zabra.secretFile instead; remove it")
+        }
+        None if starts_with_any(&["group.", "weight.", "oraclePath"]) => {
+            Verdict::Fatal("a quorum is always a plain majority")
+        }
+        None if SECURITY_MARKS.iter().any(|mark| lower.contains(mark)) => {
+            Verdict::Fatal("zabra lacks this security setting")
+        }
+        None => Verdict::Unsupported,
+    }
 }

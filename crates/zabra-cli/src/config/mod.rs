@@ -1,19 +1,22 @@
-//! Turns a ZooKeeper's `zoo.cfg` and `myid` into a node's description.
+//! Turns a ZooKeeper's configuration into a node's description.
 
 mod environment;
+mod jaas;
+mod jvm_flags;
 mod keys;
 mod properties;
-mod server_line;
+mod security;
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use zabra::{Builder, Node, Settings};
+use zabra::{Builder, Member, Node, ServerLine, Settings};
 
+pub(crate) use self::keys::Verdict;
 use self::properties::Properties;
-use self::server_line::ServerLine;
 
 /// Where a member's configuration is.
 #[derive(clap::Args)]
@@ -31,90 +34,122 @@ pub(crate) struct Source {
 /// What a configuration comes to.
 pub(crate) struct Config {
     pub(crate) builder: Builder,
-    /// Keys that mean nothing to zabra, and that it is safe to run without.
-    pub(crate) ignored_keys: Vec<String>,
-    /// The HTTP address, if nobody asked for it. A member starts without it if it is taken.
-    pub(crate) default_http_address: Option<String>,
+    /// Every key in it.
+    pub(crate) verdicts: BTreeMap<String, Verdict>,
+    /// Why no member can start from it.
+    pub(crate) obstacles: Vec<String>,
 }
 
 impl Source {
+    /// A configuration that a member can start from.
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
-        match &self.config {
-            Some(path) => {
-                interpret(&mut Properties::read(path)?, None).with_context(|| path.display().to_string())
-            }
-            None => {
-                let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
-                let id = id
-                    .parse()
-                    .with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
-                interpret(&mut environment::read()?, Some(id))
-            }
+        let config = self.examine()?;
+        ensure!(config.obstacles.is_empty(), "{}", config.obstacles.join("\n"));
+        Ok(config)
+    }
+
+    /// As in ZooKeeper, the file overrides the JVM's flags.
+    pub(crate) fn examine(&self) -> anyhow::Result<Config> {
+        if let Some(path) = &self.config {
+            let properties =
+                jvm_flags::read(path.parent().unwrap_or(path))?.overridden_by(Properties::read(path)?);
+            return interpret(properties, None).with_context(|| path.display().to_string());
         }
+        let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
+        let id =
+            id.parse().with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
+        interpret(jvm_flags::read(&environment::conf_dir())?.overridden_by(environment::read()?), Some(id))
     }
 }
 
 /// The member that a server line describes.
-pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<zabra::Member> {
-    server_line::parse(id, line).map(|line| line.member)
+pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<Member> {
+    Ok(Member::from_line(id, &line.parse()?))
 }
 
 /// `default_id` stands in for a missing `myid`.
-fn interpret(properties: &mut Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
+fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
+    if let Some(path) = properties.take::<PathBuf>("dynamicConfigFile")? {
+        properties = properties.overridden_by(Properties::read(&path)?);
+        properties.take::<String>("version")?;
+    }
+    let properties = &mut properties;
     let data_dir: PathBuf = properties.take("dataDir")?.context("dataDir is not set")?;
     let log_dir: PathBuf = properties.take("dataLogDir")?.unwrap_or_else(|| data_dir.clone());
-    refuse_zookeeper_data(&data_dir)?;
-    refuse_zookeeper_data(&log_dir)?;
-
-    let lines = server_line::take_all(properties)?;
-    let is_standalone =
-        lines.is_empty() || (properties.flag("standaloneEnabled")?.unwrap_or(true) && lines.len() == 1);
+    let lines = server_lines(properties)?;
+    let is_standalone = lines.len() <= usize::from(properties.flag("standaloneEnabled")?.unwrap_or(true));
     let id = match read_myid(&data_dir)?.or(default_id) {
         Some(id) => id,
-        None if is_standalone => lines.first().map_or(1, |line| line.member.id()),
+        None if is_standalone => lines.keys().next().copied().unwrap_or(1),
         None => bail!(
             "{} is missing; it holds the N of this member's server.N line",
             data_dir.join("myid").display()
         ),
     };
-    let own_line = lines.iter().find(|line| is_standalone || line.member.id() == id);
-    let mut builder = Node::builder(id, data_dir).log_dir(log_dir).settings(settings(properties)?);
-    builder = builder.client_listener(client_listener(properties, own_line)?);
+    let own_line = if is_standalone { lines.values().next() } else { lines.get(&id) };
+    let mut builder = tune(Node::builder(id, data_dir).log_dir(log_dir), properties)?;
     let listens_everywhere = properties.flag("quorumListenOnAllIPs")? == Some(true);
     if !is_standalone {
         let own_line = own_line.with_context(|| format!("myid is {id}, and there is no server.{id} line"))?;
         if listens_everywhere {
-            builder = builder.peer_listener(format!("0.0.0.0:{}", own_line.peer_port));
+            let everywhere = if own_line.host.starts_with('[') { "::" } else { "0.0.0.0" };
+            builder = builder.peer_listener(host_and_port(everywhere, own_line.peer_port));
         }
-        builder = builder.members(lines.iter().map(|line| line.member.clone()));
+        builder = builder.members(lines.iter().map(|(&id, line)| Member::from_line(id, line)));
     }
+
+    let (tls, mut settings) = (security::tls(properties)?, settings(properties)?);
+    settings.security = security::security(properties, tls.is_some())?;
+    match client_listener(properties, own_line)? {
+        Some(address) => builder = builder.client_listener(address),
+        None => ensure!(tls.as_ref().is_some_and(|tls| tls.listener.is_some()), "clientPort is not set"),
+    }
+    builder = http_listener(tls.into_iter().fold(builder.settings(settings), Builder::tls), properties)?;
+
+    let mut obstacles = Vec::new();
     match properties.take::<PathBuf>("zabra.secretFile")? {
         Some(path) => {
             builder = builder
-                .secret(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?);
+                .secret(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?)
         }
-        None => ensure!(
-            is_standalone || lines.len() == 1,
+        None if lines.len() > 1 => obstacles.push(
             "an ensemble needs zabra.secretFile, naming a file with the same secret on every member; \
              `zabra secret > FILE` makes one"
+                .to_owned(),
         ),
+        None => {}
     }
-    builder = tune(builder, properties)?;
-    let (builder, default_http_address) = match http_listener(properties)? {
-        Some((address, true)) => (builder.http_listener(address), None),
-        unasked => (builder, unasked.map(|(address, _)| address)),
-    };
-    Ok(Config { builder, ignored_keys: keys::safe_to_ignore(properties)?, default_http_address })
+    let verdicts = properties.verdicts(keys::judge);
+    for (key, verdict) in &verdicts {
+        if let Verdict::Fatal(reason) = verdict {
+            obstacles.push(format!("{key}: {reason}"));
+        }
+    }
+    Ok(Config { builder, verdicts, obstacles })
 }
 
-/// The HTTP address unless it is switched off, and whether any setting asked for it.
-fn http_listener(properties: &mut Properties) -> anyhow::Result<Option<(String, bool)>> {
+fn server_lines(properties: &mut Properties) -> anyhow::Result<BTreeMap<u64, ServerLine>> {
+    let keys = properties.keys_starting_with("server.");
+    let take = |key: String| {
+        let id = key["server.".len()..]
+            .parse()
+            .with_context(|| format!("{key} does not end in a member's number"))?;
+        Ok((id, properties.take(&key)?.with_context(|| format!("{key} is empty"))?))
+    };
+    keys.into_iter().map(take).collect()
+}
+
+/// HTTP is on by default, but a member does not fail for a port that nobody asked for.
+fn http_listener(builder: Builder, properties: &mut Properties) -> anyhow::Result<Builder> {
     let is_enabled = properties.flag("admin.enableServer")?;
     let (host, port) =
         (properties.take::<String>("admin.serverAddress")?, properties.take("admin.serverPort")?);
-    let is_asked_for = is_enabled.is_some() || host.is_some() || port.is_some();
     let address = host_and_port(host.as_deref().unwrap_or("127.0.0.1"), port.unwrap_or(8080));
-    Ok((is_enabled != Some(false)).then_some((address, is_asked_for)))
+    Ok(match (is_enabled, host, port) {
+        (Some(false), ..) => builder,
+        (None, None, None) => builder.http_listener_if_free(address),
+        _ => builder.http_listener(address),
+    })
 }
 
 /// zabra's own settings.
@@ -143,14 +178,21 @@ fn settings(properties: &mut Properties) -> anyhow::Result<Settings> {
     settings.max_connections = properties.size("maxCnxns")?.unwrap_or(settings.max_connections);
     settings.max_request_bytes = properties.size("jute.maxbuffer")?.unwrap_or(settings.max_request_bytes);
     settings.max_data_bytes = properties.take("zabra.maxDataBytes")?.unwrap_or(settings.max_data_bytes);
+    settings.history_changes = properties.size("zabra.historyChanges")?.unwrap_or(settings.history_changes);
+    settings.history_bytes = properties.size("zabra.historyBytes")?.unwrap_or(settings.history_bytes);
     settings.four_letter_words = properties.list("4lw.commands.whitelist")?;
     settings.ttl_nodes = properties.flag("extendedTypesEnabled")?.unwrap_or(false);
-    settings.super_digest = properties.take("DigestAuthenticationProvider.superDigest")?;
+    settings.enforce_quotas = properties.flag("enforceQuota")?.unwrap_or(false);
+    settings.allow_reconfig = properties.flag("reconfigEnabled")?.unwrap_or(false);
+    settings.read_only_mode = properties.flag("readonlymode.enabled")?.unwrap_or(false);
     Ok(settings)
 }
 
 /// The port may come from `clientPort` or from this member's server line.
-fn client_listener(properties: &mut Properties, own_line: Option<&ServerLine>) -> anyhow::Result<String> {
+fn client_listener(
+    properties: &mut Properties,
+    own_line: Option<&ServerLine>,
+) -> anyhow::Result<Option<String>> {
     let (key_port, key_host) =
         (properties.take::<u16>("clientPort")?, properties.take::<String>("clientPortAddress")?);
     let line_port = own_line.and_then(|line| line.client_port);
@@ -160,9 +202,9 @@ fn client_listener(properties: &mut Properties, own_line: Option<&ServerLine>) -
             "clientPort is {key_port}, but this member's server line says {line_port}"
         );
     }
-    let port = key_port.or(line_port).context("clientPort is not set")?;
     let host = key_host.or_else(|| own_line?.client_host.clone()).unwrap_or_else(|| "0.0.0.0".to_owned());
-    Ok(host_and_port(&host, port))
+    // To ZooKeeper, port 0 means no plain port.
+    Ok(key_port.or(line_port).filter(|&port| port != 0).map(|port| host_and_port(&host, port)))
 }
 
 /// Joins them, with an IPv6 host in brackets.
@@ -184,13 +226,4 @@ fn read_myid(data_dir: &Path) -> anyhow::Result<Option<u64>> {
     id.parse()
         .map(Some)
         .with_context(|| format!("{} holds {id:?}, which is not a member's number", path.display()))
-}
-
-/// Starting empty beside ZooKeeper's data would look to clients as if all of it were lost.
-fn refuse_zookeeper_data(directory: &Path) -> anyhow::Result<()> {
-    let path = directory.join("version-2");
-    let has_files =
-        std::fs::read_dir(&path).map_or_else(|_| path.exists(), |mut files| files.next().is_some());
-    ensure!(!has_files, "{} holds ZooKeeper's data, which zabra cannot import", path.display());
-    Ok(())
 }

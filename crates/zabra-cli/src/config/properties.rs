@@ -8,9 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 
-/// The keys not taken yet, with their trimmed values.
+use super::Verdict;
+
 #[derive(Default)]
-pub(super) struct Properties(BTreeMap<String, String>);
+pub(super) struct Properties {
+    /// The keys not taken yet, with their trimmed values.
+    remaining: BTreeMap<String, String>,
+    taken: Vec<String>,
+}
 
 /// A text file's contents: UTF-8, or whatever its byte-order mark says.
 pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
@@ -30,11 +35,23 @@ impl Properties {
     /// ZooKeeper knows many keys as `zookeeper.<key>` too, and people write both.
     pub(super) fn set(&mut self, key: &str, value: &str) {
         let key = key.trim();
-        self.0.insert(key.strip_prefix("zookeeper.").unwrap_or(key).to_owned(), value.trim().to_owned());
+        self.remaining
+            .insert(key.strip_prefix("zookeeper.").unwrap_or(key).to_owned(), value.trim().to_owned());
     }
 
-    pub(super) fn remaining(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    pub(super) fn overridden_by(mut self, other: Self) -> Self {
+        self.remaining.extend(other.remaining);
+        self
+    }
+
+    pub(super) fn keys_starting_with(&self, prefix: &str) -> Vec<String> {
+        self.remaining.keys().filter(|key| key.starts_with(prefix)).cloned().collect()
+    }
+
+    /// What became of each key. `judge` decides on those that were never taken.
+    pub(super) fn verdicts(&self, judge: fn(&str, &str) -> Verdict) -> BTreeMap<String, Verdict> {
+        let taken = self.taken.iter().map(|key| (key.clone(), Verdict::Honoured));
+        taken.chain(self.remaining.iter().map(|(key, value)| (key.clone(), judge(key, value)))).collect()
     }
 
     /// Takes a value and converts it. An empty value is the same as none.
@@ -43,7 +60,11 @@ impl Properties {
         key: &str,
         convert: impl Fn(&str) -> Result<T, E>,
     ) -> anyhow::Result<Option<T>> {
-        let value = self.0.remove(key).filter(|value| !value.is_empty());
+        let value = self
+            .remaining
+            .remove(key)
+            .inspect(|_| self.taken.push(key.to_owned()))
+            .filter(|value| !value.is_empty());
         value.map(|value| convert(&value).map_err(|error| anyhow!("{key} is {value:?}: {error}"))).transpose()
     }
 

@@ -31,8 +31,9 @@ impl Items<'_> {
 
 pub(super) async fn list(client: &Client, path: &str, output: &mut Output) -> anyhow::Result<()> {
     let mut items = Items { output, count: 0 };
-    for name in client.children(path).await? {
-        items.push(&name, &name)?;
+    let mut listing = client.list(path, zabra::Detail::Name);
+    while let Some(child) = listing.next().await? {
+        items.push(&child.name, &child.name)?;
     }
     Ok(items.finish()?)
 }

@@ -8,7 +8,7 @@ use zabra_types::{Code, path};
 use super::live::Publisher;
 use super::{Live, Value};
 use crate::error::Tolerate;
-use crate::{Client, Error, Notice, WatchStream};
+use crate::{Client, Error, Notice, Scope, Start, Update, WatchStream};
 
 /// How many znodes are read at once.
 const READS_AT_ONCE: usize = 512;
@@ -23,6 +23,9 @@ impl Client {
     /// Copies a znode, which need not exist, and everything below it, and keeps the copy current. Znodes
     /// that this client may not read are left out. Cancelling leaves no watch.
     ///
+    /// On zabra the copy is always the tree as it was at some zxid, and a reconnect fetches only what changed.
+    /// On ZooKeeper it converges, and a reconnect reads everything again.
+    ///
     /// ```no_run
     /// # async fn example(zk: zabra_client::Client) -> Result<(), zabra_client::Error> {
     /// let routes = zk.cache("/routes").await?;
@@ -30,13 +33,25 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn cache(&self, path: &str) -> Result<Cache, Error> {
+        match self.changes(path, Scope::Subtree, Start::Copy).await {
+            Err(Error::Unsupported(_)) => {}
+            stream => {
+                let root = path.to_owned();
+                let absorb = move |update: Update, tree: &mut Tree| {
+                    let is_news = update != Update::Restart;
+                    update.apply_to(Arc::make_mut(tree), &root);
+                    is_news
+                };
+                return Live::following(self, stream?, absorb).await;
+            }
+        }
         let notices = self.persist(|| self.watch_recursive(path)).await?;
         let first = self.persist(|| read_subtree(self, path)).await?;
         Ok(Live::spawn(self, first, |publisher| follow(self.clone(), path.to_owned(), notices, publisher)))
     }
 }
 
-/// Reads again whatever an event names, and everything after events were missed.
+/// For a server without change streams. Reads again whatever an event names, and everything after events were missed.
 async fn follow(
     client: Client,
     root: String,

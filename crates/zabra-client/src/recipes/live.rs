@@ -4,7 +4,7 @@ use futures_util::Stream;
 use tokio::sync::watch;
 
 use super::support::Task;
-use crate::{Client, Error, Watch};
+use crate::{ChangeStream, Client, Error, Update, Watch};
 
 /// A value that follows the tree, through lost connections and new sessions, until it is dropped.
 ///
@@ -57,6 +57,25 @@ impl<T: Clone + Send + Sync + 'static> Live<T> {
             sender.send_modify(|state| state.failure = Some(failure));
         });
         Self { state, _task: Arc::new(task) }
+    }
+
+    /// Follows a stream that begins with a copy. `absorb` says whether an update changed the value.
+    pub(super) async fn following(
+        client: &Client,
+        mut stream: ChangeStream,
+        absorb: impl Fn(Update, &mut T) -> bool + Send + 'static,
+    ) -> Result<Self, Error>
+    where
+        T: Default,
+    {
+        let mut first = T::default();
+        absorb(stream.next().await?, &mut first);
+        Ok(Self::spawn(client, first, |publisher| async move {
+            loop {
+                let update = stream.next().await?;
+                publisher.update(|value| absorb(update, value));
+            }
+        }))
     }
 
     /// Follows whatever `read` gives, reading again each time its watch fires.

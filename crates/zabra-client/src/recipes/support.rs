@@ -55,7 +55,7 @@ impl Client {
     }
 
     /// Waits on the client's own timer, since the caller's executor may have none.
-    pub(super) async fn pause(&self, duration: Duration) {
+    pub(crate) async fn pause(&self, duration: Duration) {
         let (sender, elapsed) = oneshot::channel();
         let _timer = self.background(async move {
             tokio::time::sleep(duration).await;
@@ -91,7 +91,7 @@ impl Client {
 
     /// Repeats `attempt`, which must be harmless to repeat, through lost connections and, unless the client
     /// is pinned, through new sessions.
-    pub(super) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
+    pub(crate) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {

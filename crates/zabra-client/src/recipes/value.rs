@@ -2,7 +2,7 @@ use zabra_types::{Code, Stat};
 
 use super::Live;
 use crate::error::Tolerate;
-use crate::{Bytes, Client, Error, Watch};
+use crate::{Bytes, Client, Error, Scope, Start, Update, Watch};
 
 /// A znode's data and metadata.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,7 +10,7 @@ use crate::{Bytes, Client, Error, Watch};
 pub struct Value {
     /// Its data.
     pub data: Bytes,
-    /// Its metadata, as of the last change to its data.
+    /// Its metadata. What it says of children may be as old as the last change to the znode itself.
     pub stat: Stat,
 }
 
@@ -28,6 +28,17 @@ impl Client {
     /// ```
     pub async fn watch_value(&self, path: &str) -> Result<Live<Option<Value>>, Error> {
         let path = path.to_owned();
+        match self.changes(&path, Scope::Znode, Start::Copy).await {
+            Err(Error::Unsupported(_)) => {}
+            stream => {
+                let absorb = move |update: Update, value: &mut Option<Value>| {
+                    let mut mirror = value.iter().map(|value| (path.clone(), value.clone())).collect();
+                    update.apply_to(&mut mirror, &path);
+                    std::mem::replace(value, mirror.remove(&path)) != *value
+                };
+                return Live::following(self, stream?, absorb).await;
+            }
+        }
         Live::rereading(self, move |client| read(client, path.clone())).await
     }
 }

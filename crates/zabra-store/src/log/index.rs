@@ -33,6 +33,7 @@ impl Location {
 pub(super) struct Index {
     pub(super) vote: Option<Vote>,
     pub(super) purged: Option<LogId>,
+    pub(super) committed: Option<LogId>,
     pub(super) first_index: u64,
     locations: VecDeque<Location>,
     /// The last entries of `locations`, and always all that are not in a file yet.
@@ -50,7 +51,12 @@ impl Index {
     }
 
     pub(super) fn log_state(&self) -> LogState {
-        LogState { vote: self.vote, purged: self.purged, next_index: self.next_index() }
+        LogState {
+            vote: self.vote,
+            purged: self.purged,
+            next_index: self.next_index(),
+            committed: self.committed,
+        }
     }
 
     /// Adds the entry `index`. One that does not follow the last replaces whatever is in its way.
@@ -82,7 +88,7 @@ impl Index {
     }
 
     pub(super) fn adopt(&mut self, state: LogState) {
-        (self.vote, self.purged) = (state.vote, state.purged);
+        (self.vote, self.purged, self.committed) = (state.vote, state.purged, state.committed);
         self.end_at(state.next_index);
         let keep_from = state.purged.map_or(0, |last| last.index + 1);
         while self.first_index < keep_from && !self.locations.is_empty() {

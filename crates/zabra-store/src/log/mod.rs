@@ -50,6 +50,7 @@ struct State {
     /// Where the next record goes.
     end: Position,
     pending: Pending,
+    has_unrecorded_commit: bool,
     is_closing: bool,
     /// Once a write or sync has failed, nothing says what the file holds, so every later one fails too.
     failure: Option<StoreError>,
@@ -79,7 +80,14 @@ impl Log {
     pub(crate) fn open(directory: &Path, owner: u64) -> Result<Self, StoreError> {
         let (index, end) = recovery::recover(directory, owner)?;
         let writer = Writer::open(directory, owner, end)?;
-        let state = State { index, end, pending: Pending::default(), is_closing: false, failure: None };
+        let state = State {
+            index,
+            end,
+            pending: Pending::default(),
+            has_unrecorded_commit: false,
+            is_closing: false,
+            failure: None,
+        };
         let shared = Arc::new(Shared {
             directory: directory.to_owned(),
             state: Mutex::new(state),
@@ -99,6 +107,20 @@ impl Log {
     /// The last entry dropped from the front.
     pub fn purged(&self) -> Option<LogId> {
         self.shared.state.lock().index.purged
+    }
+
+    /// An entry that was known to be committed. After a crash it may be a moment old.
+    pub fn committed(&self) -> Option<LogId> {
+        self.shared.state.lock().index.committed
+    }
+
+    /// Notes that an entry is committed. It reaches the disk soon, at no cost to any write.
+    pub fn note_committed(&self, committed: Option<LogId>) {
+        let mut state = self.shared.state.lock();
+        state.index.committed = committed;
+        if !std::mem::replace(&mut state.has_unrecorded_commit, true) {
+            self.shared.has_work.notify_one();
+        }
     }
 
     /// The index after the last entry's.

@@ -86,15 +86,22 @@ impl Writer {
         shared.stop(failure);
     }
 
-    fn wait_for_work(&self, shared: &Shared) -> (Pending, bool) {
+    fn wait_for_work(&mut self, shared: &Shared) -> (Pending, bool) {
         let mut state = shared.state.lock();
         state.index.trim_cache(self.written);
         while state.pending.waiters.is_empty() && !state.is_closing {
+            if state.has_unrecorded_commit {
+                self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
+            }
             match self.marker_sync_due {
                 Some(due) if shared.has_work.wait_until(&mut state, due).timed_out() => break,
                 Some(_) => {}
                 None => shared.has_work.wait(&mut state),
             }
+        }
+        let is_time = state.is_closing || self.marker_sync_due.is_some_and(|due| due <= Instant::now());
+        if is_time && std::mem::take(&mut state.has_unrecorded_commit) {
+            state.change(|_| {});
         }
         (std::mem::take(&mut state.pending), state.is_closing)
     }

@@ -28,6 +28,7 @@ pub fn encode_command(Command { caller, txns }: Command, payload: &mut Vec<u8>) 
         connection: caller.connection,
         identities: caller.identities.into_iter().map(identity).collect(),
         is_super: caller.is_super,
+        enforces_quotas: caller.enforces_quotas,
         txns: txns.into_iter().map(encode_txn).collect(),
     };
     proto::Commands { commands: vec![command] }.encode(payload).expect("a Vec grows as needed");
@@ -46,6 +47,7 @@ pub fn decode_commands(payload: Bytes) -> Result<Vec<Command>, RecordError> {
                 .map(|held| Identity::new(held.scheme, held.id))
                 .collect(),
             is_super: command.is_super,
+            enforces_quotas: command.enforces_quotas,
         };
         Ok(Command { caller, txns: command.txns.into_iter().map(decode_txn).collect::<Result<_, _>>()? })
     };
@@ -61,6 +63,9 @@ fn encode_txn(txn: Txn) -> proto::Txn {
     let kind = match txn {
         Txn::Write(op) => TxnKind::Write(encode_op(op)),
         Txn::Multi(ops) => TxnKind::Multi(proto::Multi { ops: ops.into_iter().map(encode_op).collect() }),
+        Txn::Once { sequence, confirmed, txn } => {
+            return proto::Txn { sequence, confirmed, ..encode_txn(*txn) };
+        }
         Txn::Sync => TxnKind::Sync(proto::Nothing {}),
         Txn::OpenSession { timeout_ms, password } => TxnKind::OpenSession(attach(timeout_ms, &password, 0)),
         Txn::ResumeSession { timeout_ms, password, holder } => {
@@ -69,10 +74,17 @@ fn encode_txn(txn: Txn) -> proto::Txn {
         Txn::CloseSession => TxnKind::CloseSession(proto::Nothing {}),
         Txn::Reap { path } => TxnKind::Reap(path),
     };
-    proto::Txn { kind: Some(kind) }
+    proto::Txn { kind: Some(kind), sequence: 0, confirmed: 0 }
 }
 
 fn decode_txn(txn: proto::Txn) -> Result<Txn, RecordError> {
+    if let proto::Txn { sequence: sequence @ 1.., confirmed, .. } = txn {
+        return Ok(Txn::Once {
+            sequence,
+            confirmed,
+            txn: Box::new(decode_txn(proto::Txn { sequence: 0, ..txn })?),
+        });
+    }
     Ok(match txn.kind.ok_or_else(|| invalid("a transaction is of no known kind"))? {
         TxnKind::Write(op) => Txn::Write(decode_op(op)?),
         TxnKind::Multi(multi) => Txn::Multi(multi.ops.into_iter().map(decode_op).collect::<Result<_, _>>()?),
@@ -102,7 +114,10 @@ fn encode_op(op: Op) -> proto::Op {
             let (acl, lifetime) = (encode_acl(acl), lifetime.into());
             proto::Op { data, acl, lifetime, ttl_ms, sequential, with_stat, ..base(Kind::Create, path, 0) }
         }
+        Op::CreateAll(create) => proto::Op { kind: Kind::CreateAll.into(), ..encode_op(Op::Create(create)) },
         Op::Delete { path, version } => base(Kind::Delete, path, version),
+        Op::DeleteTree { path, version } => base(Kind::DeleteTree, path, version),
+        Op::CheckAbsent { path } => base(Kind::CheckAbsent, path, 0),
         Op::SetData { path, data, version } => proto::Op { data, ..base(Kind::SetData, path, version) },
         Op::SetAcl { path, acl, version } => {
             proto::Op { acl: encode_acl(acl), ..base(Kind::SetAcl, path, version) }
@@ -115,15 +130,18 @@ fn encode_op(op: Op) -> proto::Op {
 fn decode_op(op: proto::Op) -> Result<Op, RecordError> {
     let proto::Op { kind, path, data, version, acl, lifetime, ttl_ms, sequential, with_stat, code } = op;
     Ok(match Kind::try_from(kind).map_err(invalid)? {
-        Kind::Create => {
+        which @ (Kind::Create | Kind::CreateAll) => {
             let kind = match Lifetime::try_from(lifetime).map_err(invalid)? {
                 Lifetime::Persistent => NodeKind::Persistent,
                 Lifetime::Ephemeral => NodeKind::Ephemeral,
                 Lifetime::Container => NodeKind::Container,
                 Lifetime::Ttl => NodeKind::Ttl(ttl_ms),
             };
-            Op::Create(Create { path, data, acl: decode_acl(acl), kind, sequential, with_stat })
+            let create = Create { path, data, acl: decode_acl(acl), kind, sequential, with_stat };
+            if which == Kind::Create { Op::Create(create) } else { Op::CreateAll(create) }
         }
+        Kind::DeleteTree => Op::DeleteTree { path, version },
+        Kind::CheckAbsent => Op::CheckAbsent { path },
         Kind::Delete => Op::Delete { path, version },
         Kind::SetData => Op::SetData { path, data, version },
         Kind::SetAcl => Op::SetAcl { path, acl: decode_acl(acl), version },

@@ -2,6 +2,7 @@
 
 mod commands;
 mod pages;
+mod replies;
 
 pub use commands::{Command, decode_commands, encode_command};
 pub use pages::{decode_tree, encode_tree};

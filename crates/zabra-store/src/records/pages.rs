@@ -7,6 +7,7 @@ use prost::Message;
 use zabra_proto as proto;
 use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder};
 
+use super::replies::{decode_replies, encode_replies};
 use super::{RULES_VERSION, RecordError, decode_acl, encode_acl, invalid, require_known};
 use crate::{Page, PageReader, Pages};
 
@@ -87,6 +88,7 @@ fn encode_sessions(page: &zabra_tree::Page<Session>) -> proto::Page {
         timeout_ms: session.timeout_ms,
         password: Bytes::copy_from_slice(&session.password),
         connection: session.connection,
+        replies: encode_replies(&session.replies),
     });
     proto::Page { sessions: sessions.collect(), ..proto::Page::default() }
 }
@@ -125,9 +127,12 @@ fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result
             Node::new(node.parent, name, node.data.as_deref(), acl.clone(), lifetime, meta),
         );
     }
-    for proto::Session { slot, id, timeout_ms, password, connection } in page.sessions {
+    for proto::Session { slot, id, timeout_ms, password, connection, replies } in page.sessions {
         let password = password[..].try_into().map_err(invalid)?;
-        builder.session(slot_of(slot)?, Session { id, timeout_ms, password, connection });
+        builder.session(
+            slot_of(slot)?,
+            Session { id, timeout_ms, password, connection, replies: decode_replies(replies)? },
+        );
     }
     Ok(())
 }

@@ -60,8 +60,13 @@ fn unknown_closed_and_wrongly_claimed_sessions_get_one_answer() {
         let mut connection = Connection::open(server.address(0)).unwrap();
         let answer =
             connection.handshake(&ConnectRequest { session, password: password.clone(), ..new_session() });
-        let expired =
-            ConnectResponse { timeout_ms: 0, session: 0, password: vec![0; 16], read_only: Some(false) };
+        let expired = ConnectResponse {
+            extensions: false,
+            timeout_ms: 0,
+            session: 0,
+            password: vec![0; 16],
+            read_only: Some(false),
+        };
         assert_eq!(answer.unwrap(), expired);
         connection.expect_close();
     }

@@ -1,0 +1,145 @@
+//! A tree while it is being put together, when it need not yet be consistent.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use zabra_tree::{CONFIG_PATH, Lifetime, Meta, Node, NodeId, Session, Tree, TreeBuilder};
+use zabra_types::{Acl, NodeKind, SessionId, Zxid, path};
+
+use crate::password::password_of;
+
+/// How ZooKeeper marks the special kinds of znode in the field for an ephemeral's owner.
+pub(crate) const CONTAINER_OWNER: i64 = i64::MIN;
+pub(crate) const TTL_OWNER: i64 = -1 << 56;
+
+pub(crate) type SharedAcl = Rc<[Acl]>;
+
+pub(crate) struct DraftNode {
+    pub(crate) data: Option<Vec<u8>>,
+    /// `None` until the log supplies a list that the snapshot lacks.
+    pub(crate) acl: Option<SharedAcl>,
+    pub(crate) meta: Meta,
+    pub(crate) owner: i64,
+}
+
+pub(crate) struct Draft {
+    /// The last transaction that has been applied in full.
+    pub(crate) zxid: Zxid,
+    /// In this order, a parent comes before its children.
+    pub(crate) nodes: BTreeMap<String, DraftNode>,
+    /// With their timeouts.
+    pub(crate) sessions: BTreeMap<SessionId, i32>,
+    /// Every path that has been seen with each owner.
+    owned: HashMap<i64, BTreeSet<String>>,
+    acls: HashSet<SharedAcl>,
+}
+
+impl Draft {
+    /// The built-in znodes, which snapshots before 3.5 do not all have.
+    pub(crate) fn new() -> Self {
+        let tree = Tree::default();
+        let built_in = ["/", "/zookeeper", "/zookeeper/quota", CONFIG_PATH].into_iter().filter_map(|path| {
+            let node = tree.node(path)?;
+            let (data, acl) = (node.data().map(<[u8]>::to_vec), Some(node.acl.entries().into()));
+            Some((path.to_owned(), DraftNode { data, acl, meta: node.meta, owner: 0 }))
+        });
+        Self {
+            zxid: 0,
+            nodes: built_in.collect(),
+            sessions: BTreeMap::new(),
+            owned: HashMap::new(),
+            acls: HashSet::new(),
+        }
+    }
+
+    pub(crate) fn share(&mut self, acl: Vec<Acl>) -> SharedAcl {
+        self.acls.get(&acl[..]).cloned().unwrap_or_else(|| {
+            let shared = SharedAcl::from(acl);
+            self.acls.insert(shared.clone());
+            shared
+        })
+    }
+
+    pub(crate) fn insert(&mut self, path: String, node: DraftNode) {
+        if node.owner != 0 && node.owner != CONTAINER_OWNER {
+            self.owned.entry(node.owner).or_default().insert(path.clone());
+        }
+        self.nodes.insert(path, node);
+    }
+
+    fn parent_mut(&mut self, path: &str) -> Option<&mut Meta> {
+        Some(&mut self.nodes.get_mut(path::split(path)?.0)?.meta)
+    }
+
+    /// Replaces whatever the snapshot had there: that is from later on, and the log will bring it about again.
+    pub(crate) fn create(&mut self, path: String, node: DraftNode, parent_creates: Option<i32>) {
+        let is_new = !self.nodes.contains_key(&path);
+        // Without a parent, the snapshot was taken after both had been deleted.
+        let Some(parent) = self.parent_mut(&path) else { return };
+        let creates = parent_creates.unwrap_or(parent.creates.wrapping_add(is_new.into()));
+        if creates > parent.creates {
+            (parent.creates, parent.pzxid) = (creates, node.meta.czxid.max(parent.pzxid));
+        }
+        self.insert(path, node);
+    }
+
+    pub(crate) fn delete(&mut self, path: &str) {
+        let zxid = self.zxid;
+        if let Some(parent) = self.parent_mut(path) {
+            parent.pzxid = zxid.max(parent.pzxid);
+        }
+        if let Some(owned) = self.nodes.remove(path).and_then(|node| self.owned.get_mut(&node.owner)) {
+            owned.remove(path);
+        }
+    }
+
+    pub(crate) fn close_session(&mut self, id: SessionId, listed: Vec<String>) {
+        self.sessions.remove(&id);
+        let mut doomed = self.owned.remove(&id).unwrap_or_default();
+        doomed.retain(|path| self.nodes.get(path).is_some_and(|node| node.owner == id));
+        doomed.extend(listed.into_iter().filter(|path| path.len() > 1 && path::validate(path).is_ok()));
+        doomed.iter().for_each(|path| self.delete(path));
+    }
+
+    /// The newest transaction that has left a trace. The config node's zxid is a version, and not one.
+    pub(crate) fn newest_zxid(&self) -> Zxid {
+        let nodes = self.nodes.iter().filter(|(path, _)| *path != CONFIG_PATH);
+        nodes.map(|(_, node)| node.meta.mzxid.max(node.meta.pzxid)).max().unwrap_or(0)
+    }
+
+    /// `None` for an ephemeral whose session is gone, which ZooKeeper too drops when it starts.
+    fn lifetime_of(sessions: &BTreeMap<SessionId, i32>, owner: i64) -> Option<Lifetime> {
+        match owner {
+            0 => Some(Lifetime::Persistent),
+            CONTAINER_OWNER => Some(Lifetime::Container),
+            _ if sessions.contains_key(&owner) => Some(Lifetime::Ephemeral(owner)),
+            _ if owner & !NodeKind::MAX_TTL_MS == TTL_OWNER => {
+                Some(Lifetime::Ttl(owner & NodeKind::MAX_TTL_MS))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn into_tree(self, zxid: Zxid) -> Result<Tree, String> {
+        let mut builder = TreeBuilder::default();
+        for (slot, (&id, &timeout_ms)) in (0..).zip(&self.sessions) {
+            let timeout_ms = timeout_ms.unsigned_abs();
+            builder.session(slot, Session::new(id, timeout_ms, password_of(id), 0));
+        }
+        let mut slots: HashMap<String, NodeId> = HashMap::new();
+        for (path, DraftNode { data, acl, meta, owner }) in self.nodes {
+            let Some(lifetime) = Self::lifetime_of(&self.sessions, owner) else { continue };
+            let (parent_path, name) = path::split(&path).ok_or_else(|| format!("{path:?} is not a path"))?;
+            let parent = if path == "/" { Some(0) } else { slots.get(parent_path).copied() };
+            let parent = parent.ok_or_else(|| format!("{path:?} has no parent"))?;
+            let acl = builder.acl(acl.ok_or_else(|| format!("the ACL of {path:?} is nowhere"))?.to_vec());
+            let slot = slots.len() as NodeId;
+            builder.node(slot, Node::new(parent, name, data.as_deref(), acl, lifetime, meta));
+            slots.insert(path, slot);
+        }
+        let mut tree = builder.finish(zxid).map_err(|error| error.to_string())?;
+        // ZooKeeper logs no change to a quota's usage, and counts afresh when it starts.
+        tree.recount_quotas();
+        Ok(tree)
+    }
+}

@@ -1,0 +1,174 @@
+//! A member's memory of recent changes, from which a reader can go on where it left off.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use zabra_types::{ChangeKind, ChangeQuery, Changes, Code, EventKind, Permissions, Stat, Zxid, path};
+
+use crate::{AclList, Caller, Node, Tree};
+
+/// An answer ends with the first write that takes it past this.
+const ANSWER_BYTES: usize = 1 << 20;
+
+/// Roughly what a change takes in an answer beside its path and data.
+const CHANGE_OVERHEAD_BYTES: usize = 160;
+
+/// One change to one znode. It shares the znode's data.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The transaction that made it.
+    pub zxid: Zxid,
+    /// The znode's path.
+    pub path: String,
+    /// The znode afterwards, or just before it was deleted.
+    pub node: Node,
+    pub(crate) children: u32,
+    pub(crate) deed: Deed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Deed {
+    Created(Box<Parent>),
+    Deleted(Box<Parent>),
+    DataChanged,
+    AclChanged { old: Arc<AclList> },
+}
+
+/// A parent, just after its list of children changed.
+#[derive(Clone, Debug)]
+pub(crate) struct Parent {
+    pub(crate) acl: Arc<AclList>,
+    pub(crate) stat: Stat,
+}
+
+impl Change {
+    /// The event that watches on the znode get, if any.
+    pub fn event(&self) -> Option<EventKind> {
+        match self.deed {
+            Deed::Created(_) => Some(EventKind::Created),
+            Deed::Deleted(_) => Some(EventKind::Deleted),
+            Deed::DataChanged => Some(EventKind::DataChanged),
+            Deed::AclChanged { .. } => None,
+        }
+    }
+
+    fn parent(&self) -> Option<&Parent> {
+        if let Deed::Created(parent) | Deed::Deleted(parent) = &self.deed { Some(parent) } else { None }
+    }
+
+    /// The parent's ACL, if its list of children changed.
+    pub fn parent_acl(&self) -> Option<&AclList> {
+        self.parent().map(|parent| &*parent.acl)
+    }
+
+    /// Whether `caller` could read the znode before it, and after it.
+    pub fn visibility(&self, caller: &Caller) -> (bool, bool) {
+        let after = self.node.acl.allows(caller, Permissions::READ);
+        (
+            if let Deed::AclChanged { old } = &self.deed {
+                old.allows(caller, Permissions::READ)
+            } else {
+                after
+            },
+            after,
+        )
+    }
+
+    fn bytes(&self) -> usize {
+        self.path.len() + self.node.data().map_or(0, <[u8]>::len)
+    }
+
+    fn for_reader(&self, caller: &Caller) -> zabra_types::Change {
+        let kind = match self.deed {
+            Deed::Created(_) => ChangeKind::Created,
+            Deed::Deleted(_) => ChangeKind::Deleted,
+            Deed::DataChanged => ChangeKind::DataChanged,
+            Deed::AclChanged { .. } => ChangeKind::AclChanged,
+        };
+        zabra_types::Change {
+            zxid: self.zxid,
+            kind,
+            path: self.path.clone(),
+            data: (kind != ChangeKind::Deleted)
+                .then(|| self.node.shared_data())
+                .flatten()
+                .unwrap_or_default(),
+            stat: self.node.stat(self.children as usize),
+            parent_stat: self
+                .parent()
+                .filter(|parent| parent.acl.allows(caller, Permissions::READ))
+                .map(|parent| parent.stat),
+        }
+    }
+}
+
+/// The latest changes, up to a count and a size. Members keep their own, and keep it only in memory.
+pub struct History {
+    changes: VecDeque<Change>,
+    /// Every change after this transaction is here.
+    floor: Zxid,
+    bytes: usize,
+    max_changes: usize,
+    max_bytes: usize,
+}
+
+impl History {
+    /// An empty history, of a tree that is at `zxid`. The size counts paths and data.
+    pub fn new(zxid: Zxid, max_changes: usize, max_bytes: usize) -> Self {
+        Self { changes: VecDeque::new(), floor: zxid, bytes: 0, max_changes, max_bytes }
+    }
+
+    /// Adds the newest change.
+    pub fn push(&mut self, change: Change) {
+        self.bytes += change.bytes();
+        // The oldest goes only if what is left still fills the limit.
+        while let Some(oldest) = self.changes.front()
+            && (self.changes.len() >= self.max_changes || self.bytes - oldest.bytes() >= self.max_bytes)
+        {
+            (self.floor, self.bytes) = (oldest.zxid, self.bytes - oldest.bytes());
+            self.changes.pop_front();
+        }
+        if self.changes.len() == self.changes.capacity() {
+            self.changes.reserve_exact(
+                self.changes.len().min(self.max_changes.saturating_sub(self.changes.len())).max(1),
+            );
+        }
+        self.changes.push_back(change);
+    }
+
+    /// The changes that `query` asks for, among those that `caller` could read then and can read now.
+    pub fn read(&self, tree: &Tree, caller: &Caller, query: &ChangeQuery) -> Result<Changes, Code> {
+        path::validate(&query.path).map_err(|_| Code::BadArguments)?;
+        let is_hidden = |node: &Node| !node.acl.allows(caller, Permissions::READ);
+        let is_hidden_since = |old: &Change| {
+            tree.node(&old.path).is_some_and(|node| node.meta.czxid == old.node.meta.czxid && is_hidden(node))
+        };
+        if tree.node(&query.path).is_some_and(is_hidden) {
+            return Err(Code::NoAuth);
+        }
+        let after = if query.after == -1 { tree.zxid() } else { query.after };
+        if after < self.floor {
+            return Err(Code::TooFarBehind);
+        }
+        let is_meant = |path: &str| {
+            if query.is_recursive { path::is_within(path, &query.path) } else { path == query.path }
+        };
+        let (mut changes, mut bytes, mut reached) = (Vec::new(), 0, after);
+        for change in self.changes.range(self.changes.partition_point(|change| change.zxid <= after)..) {
+            if bytes >= ANSWER_BYTES && change.zxid > reached {
+                return Ok(Changes { reached, is_current: false, changes });
+            }
+            reached = change.zxid;
+            match is_meant(&change.path).then(|| change.visibility(caller)) {
+                Some((true, true)) if !is_hidden_since(change) => {
+                    bytes += change.bytes() + CHANGE_OVERHEAD_BYTES;
+                    changes.push(change.for_reader(caller));
+                }
+                // A whole subtree has come into view or gone from it, which no list of changes can tell.
+                Some((before, now)) if before != now => return Err(Code::TooFarBehind),
+                _ => {}
+            }
+        }
+        Ok(Changes { reached: after.max(tree.zxid()), is_current: true, changes })
+    }
+}
