@@ -130,7 +130,7 @@ impl StateMachine {
                 }
             }
             EntryPayload::Membership(membership) => {
-                self.last_batches.retain(|origin, _| membership.get_node(origin).is_some());
+                // `last_batches` keeps those that leave: one that is added again goes on with its numbering.
                 self.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
                 steps.push(self.members());
             }
