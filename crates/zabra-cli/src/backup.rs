@@ -24,8 +24,10 @@ pub(crate) async fn save(file: &Path, remote: &Remote, output: &mut Output) -> a
         bar.set_position(done);
     };
     let saved = remote.operator()?.backup(file, show).await;
+    // Finishing moves the bar to the end of the estimate.
+    let bytes = bar.position();
     bar.finish_and_clear();
-    let (zxid, bytes) = (saved?, bar.position());
+    let zxid = saved?;
     let text = format!(
         "Saved the tree as of zxid {zxid:#x} to {} ({}).",
         file.display(),

@@ -145,6 +145,10 @@ impl Admin {
         let name = file.display().to_string();
         let failed =
             |cause: &dyn std::fmt::Display| AdminError::Backup(format!("cannot write {name}: {cause}"));
+        // The file is put in place by renaming, which would destroy a device or a link such as /dev/stdout.
+        if file.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+            return Err(failed(&"it is not a regular file"));
+        }
         let directory = file
             .parent()
             .filter(|parent| !parent.as_os_str().is_empty())

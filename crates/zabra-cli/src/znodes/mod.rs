@@ -75,6 +75,7 @@ pub(crate) enum Command {
 #[group(multiple = false)]
 pub(crate) struct Data {
     /// The data
+    #[arg(allow_negative_numbers = true)]
     data: Option<OsString>,
     /// Take the data from a file, or with - from standard input
     #[arg(long, short)]
