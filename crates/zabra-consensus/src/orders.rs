@@ -30,7 +30,7 @@ pub enum Order {
     /// Adds or changes some members and removes others.
     #[expect(missing_docs, reason = "the variant says it")]
     Change { set: Vec<Member>, remove: Vec<u64> },
-    /// Hands the leadership to this member, or to the most advanced.
+    /// Hands the leadership to this member, or to any other voter that is up.
     Transfer(Option<u64>),
 }
 
@@ -93,8 +93,18 @@ impl Consensus {
             return self.carry_out(instruction).await;
         }
         let deadline = Instant::now() + ORDER_TIMEOUT;
+        let mut first_asked: Option<RaftId> = None;
         loop {
             let leader = self.view().borrow().leader.clone();
+            let (asked, is_repeat) = (leader.as_ref().map(|leader| leader.raft_id), first_asked.is_some());
+            first_asked = first_asked.or(asked);
+            // A slow hand-over has happened after all. Asking again could hand the leadership back.
+            if instruction.kind == Some(Kind::Transfer(Transfer { to: None }))
+                && asked.is_some()
+                && asked != first_asked
+            {
+                return Ok(());
+            }
             let relayed = Instruction { relayed: true, ..instruction.clone() };
             let attempt = async {
                 match leader {
@@ -107,6 +117,12 @@ impl Consensus {
                 Ok(Err(status)) if status.code() == Code::Unavailable && Instant::now() < deadline => {
                     sleep(RETRY_DELAY).await
                 }
+                Ok(Err(status)) if status.code() == Code::InvalidArgument && is_repeat => {
+                    let cause = status.message();
+                    return Err(Status::unknown(format!(
+                        "{cause}; an interrupted attempt may have succeeded"
+                    )));
+                }
                 Ok(outcome) => return outcome,
                 Err(_) => {
                     return Err(Status::deadline_exceeded(
@@ -117,7 +133,7 @@ impl Consensus {
         }
     }
 
-    /// On the leader. `Unavailable` means that nothing was done and it is worth asking again.
+    /// On the leader. `Unavailable` means that it is worth asking again.
     async fn carry_out(&self, instruction: Instruction) -> Result<(), Status> {
         self.renew_as_leader(&[])
             .await
