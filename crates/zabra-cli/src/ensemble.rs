@@ -39,9 +39,15 @@ pub(crate) enum MemberCommand {
         observer: bool,
     },
     /// Let an observer vote
-    Promote { id: u64 },
+    Promote {
+        /// Its myid
+        id: u64,
+    },
     /// Remove a member, unless that would lose the quorum
-    Remove { id: u64 },
+    Remove {
+        /// Its myid
+        id: u64,
+    },
 }
 
 #[derive(clap::Subcommand)]

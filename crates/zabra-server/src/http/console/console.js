@@ -65,7 +65,7 @@ function plot(measure) {
   const lines = SERIES.map((series) =>
     svg("polyline", { class: series, points: values(series).map((value, index) => `${x(index)},${y(value)}`).join(" ") }),
   );
-  const ends = [svg("text", { x: PLOT.left, y: 127 }, "a minute ago"), svg("text", { x: PLOT.right, y: 127, "text-anchor": "end" }, "now")];
+  const ends = [svg("text", { x: PLOT.left, y: 130 }, "a minute ago"), svg("text", { x: PLOT.right, y: 130, "text-anchor": "end" }, "now")];
   byId(measure).replaceChildren(...grid, ...ends, ...lines);
   byId(`${measure}-legend`).replaceChildren(
     ...SERIES.map((series) => html("span", { class: series }, `${series} ${short(values(series).at(-1) ?? 0)}`)),
