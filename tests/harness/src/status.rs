@@ -14,6 +14,8 @@ pub enum Mode {
     Leader,
     /// It follows a leader.
     Follower,
+    /// It follows a leader, and does not vote.
+    Observer,
 }
 
 /// Sends `word` and returns everything the server says before it hangs up.
@@ -32,6 +34,7 @@ pub fn mode(address: SocketAddr) -> Option<Mode> {
         "standalone" => Some(Mode::Standalone),
         "leader" => Some(Mode::Leader),
         "follower" => Some(Mode::Follower),
+        "observer" => Some(Mode::Observer),
         _ => None,
     }
 }

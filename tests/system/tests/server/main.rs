@@ -4,6 +4,7 @@
 //! others also pass with `ZABRA_TEST_SERVER=zookeeper`, which is how their expectations are checked.
 
 mod acls;
+mod beyond_zookeeper;
 mod command_line;
 mod failover;
 mod four_letter_words;

@@ -1,8 +1,10 @@
 //! zabra against ZooKeeper's own clients, and against ZooKeeper itself.
 //!
-//! These need Debian's `zookeeper`, `zookeeper-bin`, `libcurator-recipes-java` and a JDK, and kazoo in
-//! `python3` or in the interpreter that `ZABRA_TEST_PYTHON` names. A test fails if its program is missing.
+//! These need Debian's `zookeeper`, `zookeeper-bin`, `libcurator-recipes-java`, `chromium` and a JDK, and
+//! kazoo in `python3` or in the interpreter that `ZABRA_TEST_PYTHON` names. A test fails if its program is
+//! missing.
 
+mod console;
 mod differential;
 mod java;
 mod python;
