@@ -69,7 +69,7 @@ pub struct Progress {
     pub digest_mismatches: u64,
     /// Snapshots taken from a leader since it started.
     pub snapshots_installed: u64,
-    /// On a leader: the ids of the other members that answer and keep up.
+    /// On a leader: the ids of the other members that answer, keep up and, unless they are observers, vote.
     pub in_step: Vec<u64>,
 }
 
@@ -201,8 +201,14 @@ impl Consensus {
         let known = metrics.last_log_index.max(metrics.cluster_committed.map(|id| id.index));
 
         let members = current_members(metrics.membership_config.membership()).into_iter();
-        let in_step =
-            members.filter(|&(raft_id, _)| raft_id != metrics.id && steward::is_caught_up(&metrics, raft_id));
+        let committed = &metrics.committed_membership_config;
+        let has_its_seat =
+            |raft_id| matches!(&committed.get_joint_config()[..], [voters] if voters.contains(&raft_id));
+        let in_step = members.filter(|&(raft_id, member)| {
+            raft_id != metrics.id
+                && (member.observer || has_its_seat(raft_id))
+                && steward::is_caught_up(&metrics, raft_id)
+        });
         Progress {
             unapplied_entries: known
                 .unwrap_or(0)
