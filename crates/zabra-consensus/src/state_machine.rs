@@ -12,7 +12,7 @@ use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use zabra_proto::{Batch, BatchNumber, Head, Mark, Nameplate};
-use zabra_store::{Checkpoint, Pages, StoreError};
+use zabra_store::{Checkpoint, Pages, StoreError, faults};
 
 use crate::convert::{Convert, required};
 use crate::digests::Digests;
@@ -162,7 +162,7 @@ impl StateMachine {
         if is_next {
             *last = BatchNumber { run, sequence };
         }
-        is_next
+        is_next || faults::is_planted("skip-the-repeat-check")
     }
 
     /// Tells the outbox, readers and the checkpointer how far things have come.
@@ -237,7 +237,9 @@ impl RaftStateMachine<Types> for StateMachine {
         (self.meta, self.last_batches) = (meta_of(&image.head), image.head.last_batches.clone());
         self.durable
             .with_checkpoint(image, |durable, checkpoint, Image { head, pages }| {
+                faults::crash_point("snapshot-received");
                 checkpoint.replace(head, pages)?;
+                faults::crash_point("snapshot-stored");
                 storage::restore(&*durable.machine, checkpoint)
             })
             .await?;

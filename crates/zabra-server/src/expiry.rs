@@ -97,6 +97,8 @@ impl Deadlines {
         let is_due = |session: &&Session| {
             let standing = self.sessions.entry(session.id).or_default();
             let timeout = Duration::from_millis(session.timeout_ms.into());
+            let timeout =
+                if zabra_store::faults::is_planted("expire-early") { timeout * 2 / 3 } else { timeout };
             if self.clock > standing.renewed_at.max(self.floor) + timeout + lease::grace(timeout) {
                 standing.condemned_in = term;
             }

@@ -51,6 +51,9 @@ impl Pipeline {
                 Ok(Response::SaslToken(None))
             }
             Ok(Request::Reconfig { .. }) => Err(Code::ReconfigDisabled),
+            Ok(Request::Sync { path }) if zabra_store::faults::is_planted("sync-without-a-quorum") => {
+                Ok(Response::Synced { path })
+            }
             Ok(Request::Write(_) | Request::Multi(_) | Request::Sync { .. } | Request::CloseSession) => {
                 Err(Code::SystemError)
             }

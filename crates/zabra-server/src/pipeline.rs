@@ -176,7 +176,7 @@ impl Pipeline {
                 bytes = settle(&mut ops, &self.caller, &replica.settings, &state.tree);
                 Txn::Multi(ops)
             }
-            Ok(Request::Sync { path }) => {
+            Ok(Request::Sync { path }) if !zabra_store::faults::is_planted("sync-without-a-quorum") => {
                 (bytes, sync_path) = (path.len(), Some(path));
                 Txn::Sync
             }

@@ -15,7 +15,7 @@ use zabra_proto::{Head, Manifest, StoredPage};
 use crate::database::{Database, with_database};
 use crate::error::At;
 use crate::files::{self, Magic};
-use crate::{Page, PageReader, Pages, StoreError};
+use crate::{Page, PageReader, Pages, StoreError, faults};
 
 const MANIFEST_KEY: &[u8] = b"manifest";
 const MANIFEST_MAGIC: &Magic = b"zabra-cp";
@@ -99,10 +99,12 @@ impl Checkpoint {
         while pages.peek().is_some() {
             with_database(&self.path, |db| self.write_sitting(db, &mut pages, &mut kept))?;
         }
+        faults::crash_point("checkpoint-written");
         let manifest = Manifest { head: Some(head), pages: kept.values().copied().collect() };
         with_database(&self.path, |db| {
             db.insert(MANIFEST_KEY, &files::seal(MANIFEST_MAGIC, &manifest.encode_to_vec()))
         })?;
+        faults::crash_point("checkpoint-committed");
         let gone: Vec<u64> = self.pages.keys().copied().filter(|key| !kept.contains_key(key)).collect();
         (self.head, self.pages) = (manifest.head, kept);
         // Emptied rather than removed: page numbers come back, and sled then never has to merge leaves.

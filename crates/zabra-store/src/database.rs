@@ -39,6 +39,7 @@ pub(crate) fn with_database<T: Send>(
         // Dropping the handle flushes, and a flush after a failed one never returns.
         let db = ManuallyDrop::new(classify(open_when_free(&config), path)?);
         let result = work(&Database { db: &db, path });
+        crate::faults::crash_point("sled-unflushed");
         classify(db.flush(), path)?;
         drop(ManuallyDrop::into_inner(db));
         result

@@ -151,6 +151,7 @@ impl DataDirectory {
                 let old = path.with_extension("old");
                 if_present(fs::remove_dir_all(&old)).at(&old)?;
                 files::rename_durably(path, &old)?;
+                crate::faults::crash_point("data-set-aside");
             }
         }
         Log::create(&log, nameplate.raft_id)

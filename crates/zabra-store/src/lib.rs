@@ -7,6 +7,8 @@ mod checkpoint;
 mod database;
 mod directory;
 mod error;
+#[doc(hidden)]
+pub mod faults;
 mod files;
 mod image;
 mod log;

@@ -31,6 +31,7 @@ pub(super) fn recover(directory: &Path, owner: u64) -> Result<(Index, Position),
         (end, is_complete) =
             replay(&contents, number, &mut index).map_err(|at| segment::bad_record(&path, at))?;
         // A segment is synced, complete, before the next one exists.
+        let is_complete = is_complete || crate::faults::is_planted("trust-a-damaged-log");
         if !is_complete && (number < last || (number == synced.segment && end < synced)) {
             return Err(segment::bad_record(&path, end));
         }

@@ -10,7 +10,7 @@ use super::segment::{self, Position};
 use super::{Shared, Synced};
 use crate::StoreError;
 use crate::error::At;
-use crate::files;
+use crate::{faults, files};
 
 /// The marker is written with every sync, but made durable only this often. It may lag, never lead.
 const MARKER_SYNC_INTERVAL: Duration = Duration::from_millis(200);
@@ -75,6 +75,9 @@ impl Writer {
     pub(super) fn run(mut self, shared: &Shared) {
         let failure = loop {
             let (mut pending, is_closing) = self.wait_for_work(shared);
+            if faults::is_planted("acknowledge-before-sync") {
+                pending.waiters.drain(..).for_each(|synced| synced(Ok(())));
+            }
             let result = self.write(&pending);
             pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
             match result.and_then(|()| self.tidy(pending.delete_below, is_closing)) {
@@ -104,12 +107,14 @@ impl Writer {
             if start.segment != self.written.segment {
                 self.file = segment::create(&self.directory, self.owner, start.segment)?;
                 self.file_length = start.offset;
+                faults::crash_point("segment-created");
             }
             self.write_and_sync(start.offset, bytes)
                 .or_else(|error| Err(error).at(&segment::path(&self.directory, start.segment)))?;
             self.written = Position { offset: start.offset + bytes.len() as u64, ..*start };
         }
         if !pending.runs.is_empty() {
+            faults::crash_point("append-synced");
             self.marker
                 .write_all_at(&segment::encode_marker(self.written), 0)
                 .or_else(|error| Err(error).at(&segment::marker_path(&self.directory)))?;
@@ -128,6 +133,7 @@ impl Writer {
                 self.file_length += ZEROS.len() as u64;
             }
         }
+        faults::crash_point("append-written");
         self.file.sync_data()
     }
 
@@ -141,7 +147,9 @@ impl Writer {
         for number in segment::list(&self.directory)?.into_iter().take_while(|&number| number < first_needed)
         {
             let path = segment::path(&self.directory, number);
+            faults::crash_point("purge-recorded");
             fs::remove_file(&path).at(&path)?;
+            faults::crash_point("segment-deleted");
             // One at a time, so that a crash cannot leave a gap.
             files::sync_directory(&self.directory)?;
         }
