@@ -1,0 +1,121 @@
+//! Faults of processes, of their clocks, and of the membership.
+
+use zabra_harness::Signal;
+
+use super::{Strike, disk, ids};
+use crate::history::Record;
+use crate::nemesis::Nemesis;
+use crate::shim::Control;
+
+/// Those that any busy member passes.
+const CRASH_POINTS: [&str; 8] = [
+    "append-written",
+    "append-synced",
+    "segment-created",
+    "purge-recorded",
+    "segment-deleted",
+    "checkpoint-written",
+    "sled-unflushed",
+    "checkpoint-committed",
+];
+
+/// Those on the way from a leader's snapshot to serving again.
+const SNAPSHOT_CRASH_POINTS: [&str; 4] =
+    ["snapshot-received", "checkpoint-written", "snapshot-stored", "purge-recorded"];
+
+pub(super) fn kill(nemesis: &mut Nemesis<'_>) -> Strike {
+    let victims = nemesis.victims();
+    Ok(nemesis.kill(&victims).then(|| ids(&victims)))
+}
+
+pub(super) fn pause(nemesis: &mut Nemesis<'_>) -> Strike {
+    let mut victims = nemesis.victims();
+    victims.retain(|&victim| nemesis.cluster.members[victim].signal(Signal::STOP));
+    Ok((!victims.is_empty()).then(|| ids(&victims)))
+}
+
+/// Takes the leader from an ensemble with nothing else wrong. The other members' clients must not notice.
+pub(super) fn failover(nemesis: &mut Nemesis<'_>) -> Strike {
+    if !nemesis.tend_until(5000, Nemesis::is_whole)? {
+        return Ok(None);
+    }
+    nemesis.wait(500);
+    let Some(leader) = nemesis.cluster.leader() else { return Ok(None) };
+    let others: Vec<usize> = nemesis.cluster.all().into_iter().filter(|&member| member != leader).collect();
+    let (start, way) = (nemesis.recorder.now(), nemesis.random.usize(..5));
+    match way {
+        0 => _ = nemesis.kill(&[leader]),
+        1 => nemesis.conditions[leader].may_exit = nemesis.cluster.members[leader].signal(Signal::TERM),
+        2 => _ = nemesis.cluster.members[leader].signal(Signal::STOP),
+        3 => nemesis.cluster.network.separate(&[leader], &others),
+        _ => _ = nemesis.administer(async |admin| admin.transfer_leader(None).await),
+    }
+    // Longer than a member that is out of touch keeps its clients.
+    nemesis.wait(3000);
+    nemesis.recorder.record(Record::Failover { leader: leader + 1, start, end: nemesis.recorder.now() });
+    let how = ["is killed", "is stopped", "is paused", "is cut off", "hands over"][way];
+    Ok(Some(format!("leader {} {how}", ids(&[leader]))))
+}
+
+pub(super) fn crash_point(nemesis: &mut Nemesis<'_>) -> Strike {
+    let (victims, point) = (nemesis.victims(), CRASH_POINTS[nemesis.random.usize(..CRASH_POINTS.len())]);
+    crash_at(nemesis, &victims, point)
+}
+
+/// Keeps a member down until the log that it lacks has been purged, and crashes it as it catches up.
+pub(super) fn crash_in_snapshot(nemesis: &mut Nemesis<'_>) -> Strike {
+    let victim = nemesis.line_up()[0];
+    nemesis.kill(&[victim]);
+    nemesis.wait(3000);
+    nemesis.start(victim)?;
+    let point = SNAPSHOT_CRASH_POINTS[nemesis.random.usize(..SNAPSHOT_CRASH_POINTS.len())];
+    let crash = crash_at(nemesis, &[victim], point)?;
+    Ok(crash.filter(|_| nemesis.cluster.members[victim].output_of_last_run().contains("snapshot")))
+}
+
+/// Waits for one of `victims` to get to `point`. Half of the time, the crash is a power cut.
+pub(super) fn crash_at(nemesis: &mut Nemesis<'_>, victims: &[usize], point: &str) -> Strike {
+    for &victim in victims {
+        (nemesis.conditions[victim].may_exit, nemesis.conditions[victim].has_hit_a_crash_point) =
+            (true, false);
+        nemesis.cluster.members[victim].arm(point)?;
+    }
+    let crashed = |nemesis: &Nemesis<'_>| -> Vec<usize> {
+        victims.iter().copied().filter(|&victim| nemesis.conditions[victim].has_hit_a_crash_point).collect()
+    };
+    if !nemesis.wait_until(3000, |nemesis| !crashed(nemesis).is_empty()) {
+        return Ok(None);
+    }
+    let crashed = crashed(nemesis);
+    let mut detail = format!("{} at {point}", ids(&crashed));
+    if nemesis.random.bool() {
+        detail += &format!(", and a power cut with {} changes unsynced", disk::cut_power(nemesis, &crashed)?);
+    }
+    Ok(Some(detail))
+}
+
+/// Steps the time of day. Healing steps it back.
+pub(super) fn clock(nemesis: &mut Nemesis<'_>) -> Strike {
+    let mut steps = Vec::new();
+    for victim in nemesis.victims() {
+        let step = [5, 600, 86_400 * 400][nemesis.random.usize(..3)] * [1, -1][nemesis.random.usize(..2)];
+        nemesis.cluster.members[victim].disk.set(Control::ClockOffsetSeconds, step)?;
+        steps.push(format!("{} by {step:+} s", ids(&[victim])));
+    }
+    nemesis.wait(1000);
+    Ok(Some(steps.join(", ")))
+}
+
+/// Removes a member. Healing adds it again, with its old data or as a new machine.
+pub(super) fn membership(nemesis: &mut Nemesis<'_>) -> Strike {
+    let victim = nemesis.fragile_victim();
+    nemesis.has_removed_a_member = true;
+    if nemesis.administer(async |admin| admin.remove_member(victim as u64 + 1).await).is_none() {
+        return Ok(None);
+    }
+    let is_replaced = nemesis.random.bool();
+    if is_replaced {
+        disk::wipe_member(nemesis, victim)?;
+    }
+    Ok(Some(format!("{} is {}", ids(&[victim]), if is_replaced { "replaced" } else { "removed and added" })))
+}

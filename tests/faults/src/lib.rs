@@ -1,0 +1,30 @@
+//! Checks zabra's promises while processes, links and disks fail.
+//!
+//! A run has three parts. Workloads record what their clients see in a history, the nemesis strikes the
+//! cluster with faults meanwhile, and checks then judge the history alone. [`Proxy`] and [`Shim`] are public
+//! because they can also make a network or a disk evenly slow, for benchmarks.
+
+mod checks;
+mod cluster;
+mod command;
+mod damage;
+mod faults;
+mod history;
+mod lone;
+mod nemesis;
+mod network;
+mod planted;
+mod proxy;
+mod run;
+mod seeds;
+mod session;
+mod shim;
+mod soak;
+mod target;
+mod timeline;
+mod verdict;
+mod workloads;
+
+pub use command::main;
+pub use proxy::{Direction, Proxy};
+pub use shim::Shim;

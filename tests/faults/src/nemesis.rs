@@ -1,0 +1,213 @@
+//! Strikes a cluster with faults, heals it, and watches over its processes as a service manager would.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+use zabra::{Admin, AdminError, MemberRole, MemberStatus};
+use zabra_harness::Signal;
+
+use crate::cluster::{Cluster, SECRET};
+use crate::faults::Fault;
+use crate::history::{Record, Recorder};
+use crate::verdict::Promise;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const ADMIN_PATIENCE: Duration = Duration::from_secs(4);
+
+/// How a process ends at a crash point.
+pub(crate) const CRASH_POINT_EXIT_CODE: i32 = 86;
+
+/// What has been done to a member, and so may be expected of it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Condition {
+    /// Its present run has been given a reason to end.
+    pub(crate) may_exit: bool,
+    pub(crate) has_hit_a_crash_point: bool,
+    /// It may come upon damaged files at any later time.
+    pub(crate) is_damaged: bool,
+    pub(crate) has_lost_data: bool,
+}
+
+pub(crate) struct Nemesis<'a> {
+    pub(crate) cluster: Cluster<'a>,
+    pub(crate) recorder: &'a Recorder,
+    pub(crate) random: Rng,
+    pub(crate) conditions: Vec<Condition>,
+    /// The one minority that ever loses data or membership. Damage can lie unnoticed for long, and zabra
+    /// promises nothing once a majority has it.
+    pub(crate) fragile: Vec<usize>,
+    pub(crate) has_removed_a_member: bool,
+    runtime: Runtime,
+}
+
+impl<'a> Nemesis<'a> {
+    pub(crate) fn new(cluster: Cluster<'a>, recorder: &'a Recorder, mut random: Rng) -> anyhow::Result<Self> {
+        let mut fragile = cluster.all();
+        random.shuffle(&mut fragile);
+        fragile.truncate(fragile.len() / 2);
+        let conditions = vec![Condition::default(); cluster.members.len()];
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { cluster, recorder, random, conditions, fragile, has_removed_a_member: false, runtime })
+    }
+
+    /// Strikes with each of `faults`, lets them work, and heals them all.
+    pub(crate) fn episode(&mut self, faults: &[&Fault]) -> anyhow::Result<()> {
+        let mut struck = Vec::new();
+        for fault in faults {
+            let start = self.recorder.now();
+            struck.extend((fault.strike)(self)?.map(|detail| (fault.name.to_owned(), start, detail)));
+        }
+        let hold_ms = faults.iter().map(|fault| self.random.u64(fault.hold_ms.clone())).max();
+        self.wait(hold_ms.unwrap_or(0));
+        let end = self.recorder.now();
+        for (kind, start, detail) in struck {
+            self.recorder.record(Record::Fault { kind, start, end, detail });
+        }
+        self.heal()
+    }
+
+    pub(crate) fn heal(&mut self) -> anyhow::Result<()> {
+        self.cluster.network.heal();
+        for member in &mut self.cluster.members {
+            member.disk.heal()?;
+            member.disarm()?;
+            member.signal(Signal::CONT);
+        }
+        self.revive()
+    }
+
+    /// Starts the members that are down, and adds those that were removed.
+    fn revive(&mut self) -> anyhow::Result<()> {
+        self.notice_exits();
+        self.cluster.all().into_iter().try_for_each(|member| self.start(member))?;
+        let Some(status) = self.has_removed_a_member.then(|| self.status()).flatten() else { return Ok(()) };
+        let present: BTreeSet<u64> = status.iter().map(|member| member.id).collect();
+        for member in self.cluster.members.iter().filter(|member| !present.contains(&(member.id as u64))) {
+            // Members fall back on the recorded address. Nobody listens on this one, so none evades its proxy.
+            let record = zabra::Member::new(member.id as u64, member.peer_ports[1].to_string());
+            self.administer(async |admin| admin.add_member(record).await);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn start(&mut self, member: usize) -> anyhow::Result<()> {
+        if !self.cluster.members[member].is_up() {
+            self.conditions[member].may_exit = false;
+        }
+        self.cluster.start(member)
+    }
+
+    pub(crate) fn notice_exits(&mut self) {
+        for (member, condition) in self.cluster.members.iter_mut().zip(&mut self.conditions) {
+            let Some(status) = member.take_exit() else { continue };
+            condition.has_hit_a_crash_point = status.code() == Some(CRASH_POINT_EXIT_CODE);
+            let output = member.output_of_last_run();
+            let is_excused = condition.may_exit || (condition.is_damaged && output.contains("is damaged"));
+            // A signal or a panic is never the way to stop.
+            if !is_excused || matches!(status.code(), None | Some(101)) {
+                let last_words = output.lines().last().unwrap_or_default();
+                self.recorder.broken(
+                    Promise::Progress,
+                    format!("member {} ended with {status}: {last_words}", member.id),
+                );
+            }
+        }
+    }
+
+    pub(crate) fn wait(&mut self, ms: u64) {
+        self.wait_until(ms, |_| false);
+    }
+
+    /// Says whether `condition` came true within `ms`.
+    pub(crate) fn wait_until(&mut self, ms: u64, mut condition: impl FnMut(&Self) -> bool) -> bool {
+        let deadline = Instant::now() + Duration::from_millis(ms);
+        loop {
+            self.notice_exits();
+            let holds = condition(self);
+            if holds || Instant::now() >= deadline {
+                return holds;
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// Like [`wait_until`](Self::wait_until), but keeps every member up meanwhile.
+    pub(crate) fn tend_until(
+        &mut self,
+        ms: u64,
+        mut condition: impl FnMut(&Self) -> bool,
+    ) -> anyhow::Result<bool> {
+        let deadline = Instant::now() + Duration::from_millis(ms);
+        loop {
+            self.revive()?;
+            let holds = condition(self);
+            if holds || Instant::now() >= deadline {
+                return Ok(holds);
+            }
+            thread::sleep(5 * POLL_INTERVAL);
+        }
+    }
+
+    /// Asks any running member. `None` if that fails, however.
+    pub(crate) fn administer<T>(&self, order: impl AsyncFnOnce(Admin) -> Result<T, AdminError>) -> Option<T> {
+        let serving = self.cluster.members.iter().filter(|member| member.mode().is_some());
+        let hosts: Vec<String> = serving.map(|member| member.client_address.to_string()).collect();
+        let admin = Admin::new(&hosts.join(",")).ok()?.secret(SECRET).ok()?;
+        self.runtime.block_on(async { tokio::time::timeout(ADMIN_PATIENCE, order(admin)).await.ok()?.ok() })
+    }
+
+    pub(crate) fn status(&self) -> Option<Vec<MemberStatus>> {
+        self.administer(async |admin| admin.status().await)
+    }
+
+    /// Whether every member serves and votes.
+    pub(crate) fn is_whole(&self) -> bool {
+        let votes = |member: &MemberStatus| {
+            matches!(member.role, MemberRole::Leader | MemberRole::Follower)
+                && member.health.as_ref().is_ok_and(|health| health.is_ready)
+        };
+        let members = &self.cluster.members;
+        members.iter().all(|member| member.mode().is_some())
+            && (self.cluster.setup.target.is_zookeeper()
+                || self
+                    .status()
+                    .is_some_and(|status| status.iter().filter(|it| votes(it)).count() == members.len()))
+    }
+
+    /// Every member, in an order that has the leader first more often than not.
+    pub(crate) fn line_up(&mut self) -> Vec<usize> {
+        let mut members = self.cluster.all();
+        self.random.shuffle(&mut members);
+        if self.random.bool() {
+            let leader = self.cluster.leader();
+            members.sort_by_key(|&member| Some(member) != leader);
+        }
+        members
+    }
+
+    /// One member, a majority or all.
+    pub(crate) fn victims(&mut self) -> Vec<usize> {
+        let mut members = self.line_up();
+        members.truncate([1, 1, members.len() / 2 + 1, members.len()][self.random.usize(..4)]);
+        members
+    }
+
+    /// One of the fragile minority, which is sometimes made the leader first.
+    pub(crate) fn fragile_victim(&mut self) -> usize {
+        let victim = self.fragile[self.random.usize(..self.fragile.len())];
+        if self.random.u8(..3) == 0 {
+            self.administer(async |admin| admin.transfer_leader(Some(victim as u64 + 1)).await);
+        }
+        victim
+    }
+
+    /// Kills `members` at one moment, so that none sees another go. Says whether any was up.
+    pub(crate) fn kill(&mut self, members: &[usize]) -> bool {
+        self.notice_exits();
+        members.iter().for_each(|&member| _ = self.cluster.members[member].signal(Signal::STOP));
+        members.iter().filter(|&&member| self.cluster.members[member].kill()).count() > 0
+    }
+}

@@ -1,0 +1,208 @@
+//! A TCP proxy on loopback that can delay, hold back and cut what passes through it.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::sync_channel;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// With this many chunks on their way, the sender is made to wait.
+const CHUNKS_IN_FLIGHT: usize = 1024;
+
+/// Which of a connection's two streams is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From whoever connected.
+    ToTarget,
+    /// Back to whoever connected.
+    FromTarget,
+}
+
+/// Passes connections on to one address. Dropping it ends them and its threads.
+pub struct Proxy {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    delay: Duration,
+    is_held: [bool; 2],
+    is_closed: bool,
+    /// The sockets of each connection, by its number.
+    connections: HashMap<u64, Vec<Arc<TcpStream>>>,
+}
+
+impl Proxy {
+    /// Listens on a free loopback port, and passes everything on at once.
+    pub fn start(target: SocketAddr) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy = Self { address: listener.local_addr()?, shared: Arc::default() };
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for (number, caller) in (0..).zip(listener.incoming().flatten()) {
+                let (shared, caller) = (shared.clone(), Arc::new(caller));
+                let mut state = shared.state.lock();
+                if state.is_closed {
+                    return;
+                }
+                state.connections.insert(number, vec![caller.clone()]);
+                drop(state);
+                thread::spawn(move || {
+                    _ = shared.relay(number, &caller, target);
+                    shared.state.lock().connections.remove(&number);
+                });
+            }
+        });
+        Ok(proxy)
+    }
+
+    /// A proxy that adds `one_way` in each direction, so twice that to a round trip.
+    pub fn with_delay(target: SocketAddr, one_way: Duration) -> io::Result<Self> {
+        Self::start(target).inspect(|proxy| proxy.set_delay(one_way))
+    }
+
+    /// Where to connect in place of the target.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Delays each byte from now on by `one_way`. Bytes do not wait for each other's delay.
+    pub fn set_delay(&self, one_way: Duration) {
+        self.shared.state.lock().delay = one_way;
+    }
+
+    /// Holds one direction back or lets it go. As over a real link, nothing is lost from a connection that
+    /// outlasts the outage, and neither end hears that the other has closed.
+    pub fn set_held(&self, direction: Direction, is_held: bool) {
+        self.shared.state.lock().is_held[direction as usize] = is_held;
+        self.shared.changed.notify_all();
+    }
+
+    /// Ends every connection and loses what was on its way. Returns how many there were.
+    pub fn cut_connections(&self) -> usize {
+        let connections = std::mem::take(&mut self.shared.state.lock().connections);
+        connections.values().flatten().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        self.shared.changed.notify_all();
+        connections.len()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.state.lock().is_closed = true;
+        self.cut_connections();
+        // Wakes the thread that accepts.
+        _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Shared {
+    fn relay(&self, number: u64, caller: &TcpStream, target: SocketAddr) -> io::Result<()> {
+        // A handshake needs both directions.
+        self.wait_for_passage(number, Direction::ToTarget)?;
+        self.wait_for_passage(number, Direction::FromTarget)?;
+        let callee = Arc::new(TcpStream::connect(target)?);
+        let was_cut = io::ErrorKind::ConnectionAborted;
+        self.state.lock().connections.get_mut(&number).ok_or(was_cut)?.push(callee.clone());
+        caller.set_nodelay(true)?;
+        callee.set_nodelay(true)?;
+        thread::scope(|scope| {
+            scope.spawn(|| self.pump(number, Direction::ToTarget, caller, &callee));
+            self.pump(number, Direction::FromTarget, &callee, caller);
+        });
+        Ok(())
+    }
+
+    fn wait_for_passage(&self, number: u64, direction: Direction) -> io::Result<()> {
+        let mut state = self.state.lock();
+        while state.connections.contains_key(&number) {
+            if !state.is_held[direction as usize] {
+                return Ok(());
+            }
+            self.changed.wait(&mut state);
+        }
+        Err(io::ErrorKind::ConnectionAborted.into())
+    }
+
+    /// Carries one direction. A second thread delivers whatever has to wait.
+    fn pump(&self, number: u64, direction: Direction, mut from: &TcpStream, mut to: &TcpStream) {
+        let (queue, queued) = sync_channel::<(Instant, Vec<u8>)>(CHUNKS_IN_FLIGHT);
+        let waiting = &AtomicUsize::new(0);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                for (due, chunk) in queued {
+                    thread::sleep(due.saturating_duration_since(Instant::now()));
+                    if self.wait_for_passage(number, direction).and_then(|()| to.write_all(&chunk)).is_err() {
+                        break;
+                    }
+                    waiting.fetch_sub(1, Ordering::Release);
+                }
+                _ = self.wait_for_passage(number, direction);
+                _ = to.shutdown(Shutdown::Write);
+            });
+            let mut buffer = vec![0; CHUNK_BYTES];
+            while let Ok(length @ 1..) = from.read(&mut buffer) {
+                let state = self.state.lock();
+                let (delay, is_held) = (state.delay, state.is_held[direction as usize]);
+                drop(state);
+                let is_passed_on = if delay.is_zero() && !is_held && waiting.load(Ordering::Acquire) == 0 {
+                    to.write_all(&buffer[..length]).is_ok()
+                } else {
+                    waiting.fetch_add(1, Ordering::Relaxed);
+                    queue.send((Instant::now() + delay, buffer[..length].to_vec())).is_ok()
+                };
+                if !is_passed_on {
+                    break;
+                }
+            }
+            drop(queue);
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_delayed_held_and_cut() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let delay = Duration::from_millis(40);
+        let proxy = Proxy::with_delay(listener.local_addr().unwrap(), delay).unwrap();
+        let mut caller = TcpStream::connect(proxy.address()).unwrap();
+        let (mut callee, mut byte) = (listener.accept().unwrap().0, [0]);
+
+        let sent_at = Instant::now();
+        caller.write_all(b"a").unwrap();
+        callee.read_exact(&mut byte).unwrap();
+        assert!(sent_at.elapsed() >= delay);
+
+        proxy.set_held(Direction::ToTarget, true);
+        caller.write_all(b"b").unwrap();
+        callee.write_all(b"c").unwrap();
+        caller.read_exact(&mut byte).unwrap();
+        callee.set_read_timeout(Some(3 * delay)).unwrap();
+        assert!(callee.read(&mut byte).is_err());
+        callee.set_read_timeout(None).unwrap();
+        proxy.set_held(Direction::ToTarget, false);
+        callee.read_exact(&mut byte).unwrap();
+        assert_eq!(&byte, b"b");
+
+        assert_eq!(proxy.cut_connections(), 1);
+        assert_eq!(caller.read(&mut byte).unwrap(), 0);
+    }
+}

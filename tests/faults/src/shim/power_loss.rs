@@ -1,0 +1,126 @@
+//! Turns a stopped member's files into something that a power cut could have left.
+//!
+//! Of a file's unsynced writes, any of the 512-byte sectors may be missing, and its length may be the old one.
+//! Of a directory's unsynced creations, renames and deletions, only some first few survive. Syncing a file
+//! does nothing for its name. Making and removing a directory count as durable at once.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+
+const SECTOR_BYTES: usize = 512;
+
+// `enum kind` in `shim.c`.
+const CHANGED: u64 = 1;
+const SYNCED: u64 = 2;
+const CREATED: u64 = 3;
+const RENAMED: u64 = 4;
+
+/// A journal's number, and a record's number in it.
+type Place = (usize, u64);
+
+enum Change {
+    Contents { offset: usize, old_length: usize, old_bytes: Vec<u8> },
+    Created { path: PathBuf, file: u64 },
+    Renamed { path: PathBuf, from: PathBuf, file: u64, replaced: u64 },
+    Unlinked { path: PathBuf, file: u64 },
+}
+
+/// The unsynced changes to each file and directory, by inode.
+fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Vec<(Place, Change)>>> {
+    let mut changes: BTreeMap<u64, Vec<(Place, Change)>> = BTreeMap::new();
+    for (run, journal) in journals.iter().enumerate().filter(|(_, journal)| journal.exists()) {
+        let contents = fs::read(journal)?;
+        let mut rest = contents.as_slice();
+        for number in 0.. {
+            // A kill can cut the last record short, and then its change was never made.
+            let Some((header, after)) = rest.split_first_chunk::<40>() else { break };
+            let [kind, inode, first, second, length] =
+                std::array::from_fn(|field| u64::from_ne_bytes(header.as_chunks().0[field]));
+            let Some((payload, after)) = after.split_at_checked(length as usize) else { break };
+            rest = after;
+            let path = |line| String::from_utf8_lossy(payload).lines().nth(line).unwrap_or_default().into();
+            let pending = changes.entry(inode).or_default();
+            let change = match kind {
+                SYNCED => {
+                    pending.retain(|(place, _)| *place >= (run, first));
+                    continue;
+                }
+                CHANGED => Change::Contents {
+                    offset: first as usize,
+                    old_length: second as usize,
+                    old_bytes: payload.to_vec(),
+                },
+                CREATED => Change::Created { path: path(0), file: first },
+                RENAMED => Change::Renamed { path: path(0), from: path(1), file: first, replaced: second },
+                _ => Change::Unlinked { path: path(0), file: first },
+            };
+            pending.push(((run, number), change));
+        }
+    }
+    Ok(changes)
+}
+
+/// Returns how many changes were not synced.
+pub(super) fn apply(journals: &[PathBuf], pins: &Path, random: &mut Rng) -> io::Result<usize> {
+    let (mut at_stake, mut lost_entries) = (0, Vec::new());
+    for (inode, changes) in unsynced(journals)? {
+        let (contents, mut entries): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|(_, change)| matches!(change, Change::Contents { .. }));
+        at_stake += contents.len() + entries.len();
+        let pin = pins.join(inode.to_string());
+        if !contents.is_empty() && pin.exists() {
+            tear(&pin, &contents, random)?;
+        }
+        let lost = entries.split_off(random.usize(..=entries.len()));
+        lost_entries.extend(lost.into_iter().map(|(place, change)| (place, inode, change)));
+    }
+    lost_entries.sort_by_key(|(place, ..)| *place);
+    for (_, directory, change) in lost_entries.into_iter().rev() {
+        undo_entry(directory, change, pins)?;
+    }
+    Ok(at_stake)
+}
+
+fn tear(file: &Path, changes: &[(Place, Change)], random: &mut Rng) -> io::Result<()> {
+    let written = fs::read(file)?;
+    let mut survived = written.clone();
+    for (_, change) in changes.iter().rev() {
+        if let Change::Contents { offset, old_length, old_bytes } = change {
+            survived.resize(*old_length, 0);
+            survived.iter_mut().skip(*offset).zip(old_bytes).for_each(|(byte, old)| *byte = *old);
+        }
+    }
+    if random.bool() {
+        if random.bool() {
+            survived.resize(written.len(), 0);
+        }
+        for (old, new) in survived.chunks_mut(SECTOR_BYTES).zip(written.chunks(SECTOR_BYTES)) {
+            if random.bool() {
+                old.iter_mut().zip(new).for_each(|(old, new)| *old = *new);
+            }
+        }
+    }
+    fs::write(file, survived)
+}
+
+/// Does nothing where the directory has since been moved or removed as a whole.
+fn undo_entry(directory: u64, change: Change, pins: &Path) -> io::Result<()> {
+    let is = |path: &Path, inode: u64| fs::metadata(path).is_ok_and(|found| found.ino() == inode);
+    let restore = |file: u64, path: &Path| fs::hard_link(pins.join(file.to_string()), path);
+    match change {
+        Change::Created { path, file } if is(&path, file) => fs::remove_file(path),
+        Change::Renamed { path, from, file, replaced } if is(&path, file) => {
+            fs::rename(&path, from)?;
+            if replaced == 0 { Ok(()) } else { restore(replaced, &path) }
+        }
+        Change::Unlinked { path, file } if path.parent().is_some_and(|parent| is(parent, directory)) => {
+            restore(file, &path)
+        }
+        _ => Ok(()),
+    }
+}

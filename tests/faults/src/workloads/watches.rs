@@ -1,0 +1,126 @@
+//! Watchers read the znodes that they watch. Between two reads must come exactly the events for the versions
+//! in between: none lost, none doubled, and all ahead of the read that shows them.
+
+use std::collections::HashMap;
+
+use zabra_harness::request;
+use zabra_types::{Request, SessionId, WatchMode, WatchSet, Zxid};
+
+use super::{ENOUGH, Workload};
+use crate::history::{Action, History, Record, Witness, answered, seconds};
+use crate::session::Session;
+use crate::verdict::{Promise, Verdict};
+
+const ROOT: &str = "/watched";
+const KEYS: [&str; 3] = ["/watched/a", "/watched/b", "/watched/c"];
+
+/// Only one-shot watchers read it, which tells the check their kind.
+const ONE_SHOT_KEY: &str = "/watched-once";
+
+pub(super) const WORKLOAD: Workload = Workload {
+    name: "watches",
+    znodes: &[ROOT, KEYS[0], KEYS[1], KEYS[2], ONE_SHOT_KEY],
+    clients: &[write, write, watch_recursively, watch_recursively, watch_once, watch_once],
+    conclude: |_| {},
+    check,
+};
+
+fn write(session: &mut Session<'_>) {
+    while session.goes_on_after(100) {
+        let keys = [
+            KEYS[session.random.usize(..KEYS.len())],
+            KEYS[session.random.usize(..KEYS.len())],
+            ONE_SHOT_KEY,
+        ];
+        session.pipeline(&keys.map(|key| request::set_data(key, "0")));
+    }
+}
+
+fn watch_recursively(session: &mut Session<'_>) {
+    while session.goes_on_after(100) {
+        if session.is_connected() || session.call(request::add_watch(ROOT, WatchMode::Recursive)).is_some() {
+            session.pipeline(&KEYS.map(request::get_data));
+        } else {
+            session.hang_up();
+        }
+    }
+}
+
+/// Brings its watch along to each new connection of the session, where it must fire for what was missed.
+fn watch_once(session: &mut Session<'_>) {
+    // The session that the watch was last set in, and how many events had come by then.
+    let mut set_at: (SessionId, usize) = (0, 0);
+    while session.goes_on_after(60) {
+        if !session.is_connected() {
+            if !session.connect() {
+                continue;
+            }
+            if set_at == (session.id(), session.events_received) {
+                let data = vec![ONE_SHOT_KEY.to_owned()];
+                let watches = WatchSet { relative_zxid: session.last_zxid(), data, ..WatchSet::default() };
+                if session.call(Request::SetWatches(Box::new(watches))).is_none() {
+                    session.hang_up();
+                    continue;
+                }
+            }
+        }
+        if session.call(request::watch_data(ONE_SHOT_KEY)).is_some() {
+            set_at = (session.id(), session.events_received);
+        }
+    }
+}
+
+/// What a watcher knows of one znode.
+#[derive(Clone, Copy)]
+struct Followed {
+    version_read: i32,
+    events_since: i32,
+}
+
+/// A one-shot watch lasts for its session, and a recursive one here for its connection.
+fn watch_of<'a>(by: &Witness, path: &'a str) -> (SessionId, u32, &'a str) {
+    (by.session, if path == ONE_SHOT_KEY { 0 } else { by.connection }, path)
+}
+
+fn check(history: &History, verdict: &mut Verdict) {
+    let zxids: HashMap<(&str, i32), Zxid> = answered(history.under(ROOT))
+        .filter(|(write, _)| matches!(write.action, Action::Set { .. }))
+        .map(|(write, answer)| ((write.path.as_str(), answer.version), answer.zxid))
+        .collect();
+    let mut watches: HashMap<(SessionId, u32, &str), Followed> = HashMap::new();
+    let mut last_events: HashMap<(SessionId, u32), Zxid> = HashMap::new();
+    let (mut recursive_events, mut one_shot_events) = (0, 0);
+    for record in &history.0 {
+        match record {
+            Record::Notified { by, at, path, zxid: told } if by.workload == WORKLOAD.name => {
+                let Some(followed) = watches.get_mut(&watch_of(by, path)) else { continue };
+                followed.events_since += 1;
+                if path == ONE_SHOT_KEY {
+                    one_shot_events += 1;
+                    continue;
+                }
+                recursive_events += 1;
+                let Some(&zxid) = zxids.get(&(path, followed.version_read + followed.events_since)) else {
+                    continue;
+                };
+                let previous = last_events.insert((by.session, by.connection), zxid).unwrap_or(0);
+                verdict.expect(Promise::Watches, previous < zxid && [zxid, -1].contains(told), || {
+                    let (at, client) = (seconds(*at), by.client);
+                    format!("at {at}, client {client} heard of {told:#x} after {previous:#x}, with {zxid:#x} due on {path}")
+                });
+            }
+            Record::Operation(read) if read.action == Action::Get && read.path.starts_with(ROOT) => {
+                let Some(answer) = read.answer() else { continue };
+                let now = Followed { version_read: answer.version, events_since: 0 };
+                let Some(before) = watches.insert(watch_of(&read.by, &read.path), now) else { continue };
+                let changes = answer.version - before.version_read;
+                let due = if read.path == ONE_SHOT_KEY { changes.min(1) } else { changes };
+                let explain = || format!("{} events, not {due}, came ahead of {read}", before.events_since);
+                verdict.expect(Promise::Watches, before.events_since == due, explain);
+            }
+            _ => {}
+        }
+    }
+    verdict.require(Promise::Watches, "events of recursive watches", recursive_events, ENOUGH);
+    verdict.require(Promise::Watches, "events of one-shot watches", one_shot_events, ENOUGH);
+}
