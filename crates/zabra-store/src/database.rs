@@ -1,5 +1,6 @@
 //! The only code that touches sled, and the precautions that sled needs.
 
+use std::fs::{self, File};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,6 +11,7 @@ use bytes::Bytes;
 
 use crate::StoreError;
 use crate::error::At;
+use crate::files::if_present;
 
 /// sled rewrites a whole leaf to change one value, and a value here is already 64 znodes.
 const LEAF_FANOUT: usize = 4;
@@ -32,6 +34,7 @@ pub(crate) fn with_database<T: Send>(
     path: &Path,
     work: impl FnOnce(&Database<'_>) -> Result<T, StoreError> + Send,
 ) -> Result<T, StoreError> {
+    repair_metadata(&path.join("metadata")).at(path)?;
     let session = || {
         // sled's own flusher aborts the process when a write fails.
         let config = sled::Config::new().path(path).flush_every_ms(None);
@@ -53,6 +56,26 @@ pub(crate) fn with_database<T: Send>(
         .map_err(io::Error::other)
         .at(path)?
         .unwrap_or_else(|_| Err(StoreError::damaged(path, "sled could not make sense of it")))
+}
+
+/// As it opens, sled folds its metadata logs into a snapshot named after the last of them, deletes them and
+/// the old snapshot, and starts a new log. If a crash or a full disk stops it short of that, the next opening
+/// finds no log, gives the new snapshot the old one's name, and so deletes the only copy. An empty log
+/// prevents that. sled also fails to delete old snapshots that such a stop leaves.
+fn repair_metadata(directory: &Path) -> io::Result<()> {
+    let mut snapshots = Vec::new();
+    for file in if_present(fs::read_dir(directory))?.into_iter().flatten() {
+        let name = file?.file_name();
+        let number = name.to_str().and_then(|name| name.strip_prefix("snapshot_"));
+        snapshots.extend(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
+    }
+    snapshots.sort_unstable();
+    let Some(newest) = snapshots.pop() else { return Ok(()) };
+    let next_log = directory.join(format!("log_{:016x}", newest.wrapping_add(1)));
+    if !next_log.exists() {
+        File::create(next_log)?;
+    }
+    snapshots.iter().try_for_each(|stale| fs::remove_file(directory.join(format!("snapshot_{stale:016x}"))))
 }
 
 /// Only this node opens the database, but a child that the host is just starting shares sled's last lock

@@ -154,6 +154,23 @@ fn an_interrupted_checkpoint_leaves_the_previous_one_whole() {
 }
 
 #[test]
+fn a_checkpoint_survives_a_crash_while_sled_opens() {
+    let (directory, stored) = (tempfile::tempdir().unwrap(), [(1, vec![1; 50])]);
+    open(directory.path()).unwrap().checkpoint.update(head(1), pages(&stored)).unwrap();
+    drop(open(directory.path()).unwrap());
+    // sled has deleted its old log, and not yet made the new one.
+    let mut logs = files_below(&directory.path().join("zabra/checkpoint/metadata"));
+    logs.retain(|file| file.file_name().unwrap().to_str().unwrap().starts_with("log_"));
+    assert_eq!(logs.len(), 1);
+    fs::remove_file(&logs[0]).unwrap();
+
+    for _ in 0..2 {
+        let store = open(directory.path()).unwrap();
+        assert_eq!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap(), stored);
+    }
+}
+
+#[test]
 fn a_flipped_bit_in_sled_gives_the_same_pages_or_damage() {
     let (mut random, mut noticed) = (fastrand::Rng::with_seed(3), 0);
     for round in 0..60 {
