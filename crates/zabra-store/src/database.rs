@@ -38,7 +38,10 @@ pub(crate) fn with_database<T: Send>(
     let session = || {
         // sled's own flusher aborts the process when a write fails.
         let config = sled::Config::new().path(path).flush_every_ms(None);
-        let config = config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL);
+        let mut config = config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL);
+        // sled flushes several times as it opens and closes, and ignores how that went. With nothing to
+        // defragment, those flushes write nothing and cannot fail. Free slots are still used again.
+        config.target_heap_file_fill_ratio = 0.0;
         // Dropping the handle flushes, and a flush after a failed one never returns.
         let db = ManuallyDrop::new(classify(open_when_free(&config), path)?);
         let result = work(&Database { db: &db, path });
