@@ -29,6 +29,8 @@ pub(crate) struct Condition {
     /// It may come upon damaged files at any later time.
     pub(crate) is_damaged: bool,
     pub(crate) has_lost_data: bool,
+    /// How often it has stopped for damage since it was last given any.
+    pub(crate) stops_for_damage: usize,
 }
 
 pub(crate) struct Nemesis<'a> {
@@ -105,10 +107,17 @@ impl<'a> Nemesis<'a> {
             let Some(status) = member.take_exit() else { continue };
             condition.has_hit_a_crash_point = status.code() == Some(CRASH_POINT_EXIT_CODE);
             let output = member.output_of_last_run();
-            let is_excused = condition.may_exit || (condition.is_damaged && output.contains("is damaged"));
+            let last_words = output.lines().last().unwrap_or_default();
+            let is_for_damage = condition.is_damaged && last_words.contains("is damaged");
+            let is_excused = condition.may_exit || is_for_damage;
+            // It may come upon damage while it runs, but the next start must deal with that.
+            condition.stops_for_damage += usize::from(is_for_damage);
+            if is_for_damage && condition.stops_for_damage == 3 {
+                let detail = format!("member {} stops again and again: {last_words}", member.id);
+                self.recorder.broken(Promise::DamageIsNeverServed, detail);
+            }
             // A signal or a panic is never the way to stop.
             if !is_excused || matches!(status.code(), None | Some(101)) {
-                let last_words = output.lines().last().unwrap_or_default();
                 self.recorder.broken(
                     Promise::Progress,
                     format!("member {} ended with {status}: {last_words}", member.id),

@@ -87,6 +87,7 @@ fn corrupt(nemesis: &mut Nemesis<'_>, damage: Damage) -> Strike {
     let place = member.data_dir().join(damage::choose_place(&mut nemesis.random));
     let Some(how) = damage::inflict(damage, &place, &mut nemesis.random)? else { return Ok(None) };
     (nemesis.conditions[victim].is_damaged, nemesis.conditions[victim].has_lost_data) = (true, true);
+    nemesis.conditions[victim].stops_for_damage = 0;
     let mut detail = format!("{}: {how}", ids(&[victim]));
     if nemesis.random.u8(..4) == 0 {
         nemesis.start(victim)?;
