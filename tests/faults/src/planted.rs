@@ -11,8 +11,11 @@ use crate::verdict::Promise::{self, *};
 use crate::{faults, seeds, workloads};
 
 /// A bug shows only if a fault falls at the right moment, so it gets several short runs.
-const SEEDS: u64 = 5;
-const DURATION: Duration = Duration::from_secs(7);
+const SEEDS: u64 = 10;
+const DURATION: Duration = Duration::from_secs(9);
+
+/// The only ways to set a hook off.
+const HOOK_VARIABLES: [&str; 2] = ["ZABRA_CRASH_POINTS", "ZABRA_PLANTED_BUG"];
 
 pub(crate) struct PlantedBug {
     /// What the server passes to `faults::is_planted`.
@@ -97,6 +100,3 @@ pub(crate) fn is_free_of_hooks(binary: &Path, hooked_binary: &Path) -> anyhow::R
     println!("hooks in {}: {found:?}", binary.display());
     Ok(found.is_empty())
 }
-
-/// The only ways to set a hook off.
-const HOOK_VARIABLES: [&str; 2] = ["ZABRA_CRASH_POINTS", "ZABRA_PLANTED_BUG"];

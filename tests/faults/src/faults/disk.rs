@@ -5,14 +5,14 @@ use rustix::io::Errno;
 use super::{Strike, ids, process};
 use crate::damage::{self, Damage};
 use crate::nemesis::Nemesis;
-use crate::shim::Control;
+use crate::shim::{Control, Loss};
 
 /// Returns how many changes were not synced.
 pub(super) fn cut_power(nemesis: &mut Nemesis<'_>, victims: &[usize]) -> anyhow::Result<usize> {
     nemesis.kill(victims);
-    let mut at_stake = 0;
+    let (mut at_stake, loss) = (0, if nemesis.random.bool() { Loss::Total } else { Loss::Partial });
     for &victim in victims {
-        at_stake += nemesis.cluster.members[victim].disk.lose_power(&mut nemesis.random)?;
+        at_stake += nemesis.cluster.members[victim].disk.lose_power(loss, &mut nemesis.random)?;
     }
     Ok(at_stake)
 }
@@ -24,7 +24,7 @@ fn set_all(nemesis: &Nemesis<'_>, victims: &[usize], control: Control, value: i6
 /// Syncs are slowed first, so that the cut falls in the middle of some.
 pub(super) fn power_loss(nemesis: &mut Nemesis<'_>) -> Strike {
     let victims = if nemesis.random.bool() { nemesis.cluster.all() } else { nemesis.victims() };
-    let (sync_ms, lead_ms) = (nemesis.random.i64(10..120), nemesis.random.u64(300..900));
+    let (sync_ms, lead_ms) = (nemesis.random.i64(30..150), nemesis.random.u64(300..900));
     set_all(nemesis, &victims, Control::SyncDelayMicros, 1000 * sync_ms)?;
     nemesis.wait(lead_ms);
     let at_stake = cut_power(nemesis, &victims)?;

@@ -49,6 +49,7 @@ pub(crate) const ALL: &[Fault] = &[
     fault("failover", process::failover, NONE).alone(),
     fault("crash-point", process::crash_point, BRIEF),
     fault("crash-in-snapshot", process::crash_in_snapshot, NONE),
+    fault("crash-in-files", process::crash_in_files, BRIEF),
     fault("clock", process::clock, BRIEF),
     fault("membership", process::membership, BRIEF),
     fault("partition", network::partition, LONG).on_zookeeper_too(),

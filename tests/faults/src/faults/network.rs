@@ -53,12 +53,12 @@ pub(super) fn reset(nemesis: &mut Nemesis<'_>) -> Strike {
     let members = nemesis.cluster.all();
     let links = || members.iter().flat_map(|&caller| members.iter().map(move |&callee| (caller, callee)));
     links().for_each(|(caller, callee)| {
-        nemesis.cluster.network.delay(caller, callee, Duration::from_millis(15))
+        nemesis.cluster.network.delay(caller, callee, Duration::from_millis(30))
     });
     let mut cut = 0;
     for _ in 0..8 {
-        nemesis.wait(250);
-        for (caller, callee) in links().filter(|_| nemesis.random.u8(..3) == 0) {
+        nemesis.wait(350);
+        for (caller, callee) in links().filter(|_| nemesis.random.bool()) {
             cut += nemesis.cluster.network.cut_connections(caller, callee);
         }
     }

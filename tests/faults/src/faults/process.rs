@@ -73,12 +73,25 @@ pub(super) fn crash_in_snapshot(nemesis: &mut Nemesis<'_>) -> Strike {
     Ok(crash.filter(|_| nemesis.cluster.members[victim].output_of_last_run().contains("snapshot")))
 }
 
-/// Waits for one of `victims` to get to `point`. Half of the time, the crash is a power cut.
+/// Crashes just after a file is created, renamed or deleted, which reaches into sled.
+pub(super) fn crash_in_files(nemesis: &mut Nemesis<'_>) -> Strike {
+    let victims = nemesis.victims();
+    for &victim in &victims {
+        nemesis.cluster.members[victim].disk.set(Control::ChangesUntilCrash, nemesis.random.i64(1..16))?;
+    }
+    await_crash(nemesis, &victims, "a change of files")
+}
+
 pub(super) fn crash_at(nemesis: &mut Nemesis<'_>, victims: &[usize], point: &str) -> Strike {
+    victims.iter().try_for_each(|&victim| nemesis.cluster.members[victim].arm(point))?;
+    await_crash(nemesis, victims, point)
+}
+
+/// Waits for one of `victims` to crash. Half of the time, the crash is a power cut.
+fn await_crash(nemesis: &mut Nemesis<'_>, victims: &[usize], point: &str) -> Strike {
     for &victim in victims {
-        (nemesis.conditions[victim].may_exit, nemesis.conditions[victim].has_hit_a_crash_point) =
-            (true, false);
-        nemesis.cluster.members[victim].arm(point)?;
+        let condition = &mut nemesis.conditions[victim];
+        (condition.may_exit, condition.has_hit_a_crash_point) = (true, false);
     }
     let crashed = |nemesis: &Nemesis<'_>| -> Vec<usize> {
         victims.iter().copied().filter(|&victim| nemesis.conditions[victim].has_hit_a_crash_point).collect()

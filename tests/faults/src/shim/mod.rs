@@ -12,6 +12,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use tempfile::TempDir;
 
+pub(crate) use self::power_loss::Loss;
+
 /// What a sync takes on a [`Disk`]: long enough for a power cut to fall inside one.
 const SYNC_TIME: Duration = Duration::from_micros(500);
 
@@ -55,6 +57,8 @@ pub(crate) enum Control {
     WriteErrno,
     SyncErrno,
     ReadErrno,
+    /// Counts creations, renames and deletions of files.
+    ChangesUntilCrash,
     ErrorsGiven,
 }
 
@@ -105,8 +109,8 @@ impl Disk {
     }
 
     /// Drops or tears what the stopped member had not synced. Returns how many changes were at stake.
-    pub(crate) fn lose_power(&mut self, random: &mut Rng) -> io::Result<usize> {
-        let at_stake = power_loss::apply(&self.journals, &self.pins(), random)?;
+    pub(crate) fn lose_power(&mut self, loss: Loss, random: &mut Rng) -> io::Result<usize> {
+        let at_stake = power_loss::apply(&self.journals, &self.pins(), loss, random)?;
         self.write_back().map(|()| at_stake)
     }
 
@@ -150,7 +154,7 @@ mod tests {
             let mut command = Command::new(std::env::current_exe()?);
             disk.attach(&shim, command.arg("a_power_cut_spares").env(PLAYGROUND, home.path()));
             assert!(command.output()?.status.success());
-            disk.lose_power(&mut Rng::with_seed(seed))?;
+            disk.lose_power(if seed == 0 { Loss::Total } else { Loss::Partial }, &mut Rng::with_seed(seed))?;
             let log = fs::read(home.path().join("log"))?;
             assert!(log.len() >= 1024 && log[..512] == [b'a'; 512]);
             logs.insert(log);

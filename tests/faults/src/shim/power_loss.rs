@@ -20,6 +20,13 @@ const SYNCED: u64 = 2;
 const CREATED: u64 = 3;
 const RENAMED: u64 = 4;
 
+/// How much of what was not synced is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    Total,
+    Partial,
+}
+
 /// A journal's number, and a record's number in it.
 type Place = (usize, u64);
 
@@ -66,7 +73,7 @@ fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Vec<(Place, Change
 }
 
 /// Returns how many changes were not synced.
-pub(super) fn apply(journals: &[PathBuf], pins: &Path, random: &mut Rng) -> io::Result<usize> {
+pub(super) fn apply(journals: &[PathBuf], pins: &Path, loss: Loss, random: &mut Rng) -> io::Result<usize> {
     let (mut at_stake, mut lost_entries) = (0, Vec::new());
     for (inode, changes) in unsynced(journals)? {
         let (contents, mut entries): (Vec<_>, Vec<_>) =
@@ -74,9 +81,9 @@ pub(super) fn apply(journals: &[PathBuf], pins: &Path, random: &mut Rng) -> io::
         at_stake += contents.len() + entries.len();
         let pin = pins.join(inode.to_string());
         if !contents.is_empty() && pin.exists() {
-            tear(&pin, &contents, random)?;
+            tear(&pin, &contents, loss, random)?;
         }
-        let lost = entries.split_off(random.usize(..=entries.len()));
+        let lost = entries.split_off(if loss == Loss::Total { 0 } else { random.usize(..=entries.len()) });
         lost_entries.extend(lost.into_iter().map(|(place, change)| (place, inode, change)));
     }
     lost_entries.sort_by_key(|(place, ..)| *place);
@@ -86,7 +93,7 @@ pub(super) fn apply(journals: &[PathBuf], pins: &Path, random: &mut Rng) -> io::
     Ok(at_stake)
 }
 
-fn tear(file: &Path, changes: &[(Place, Change)], random: &mut Rng) -> io::Result<()> {
+fn tear(file: &Path, changes: &[(Place, Change)], loss: Loss, random: &mut Rng) -> io::Result<()> {
     let written = fs::read(file)?;
     let mut survived = written.clone();
     for (_, change) in changes.iter().rev() {
@@ -95,7 +102,7 @@ fn tear(file: &Path, changes: &[(Place, Change)], random: &mut Rng) -> io::Resul
             survived.iter_mut().skip(*offset).zip(old_bytes).for_each(|(byte, old)| *byte = *old);
         }
     }
-    if random.bool() {
+    if loss == Loss::Partial {
         if random.bool() {
             survived.resize(written.len(), 0);
         }

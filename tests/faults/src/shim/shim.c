@@ -28,11 +28,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#define PAGE_BYTES 4096
+#define CRASH_POINT_EXIT_CODE 86
 #define REAL(name) ({ static void *found; (typeof(&name))(found ?: (found = dlsym(RTLD_NEXT, #name))); })
 
 // The same order as `Control` in mod.rs.
 struct controls {
-    int64_t clock_offset_s, sync_delay_us, write_errno, sync_errno, read_errno, errors_given;
+    int64_t clock_offset_s, sync_delay_us, write_errno, sync_errno, read_errno, changes_until_crash, errors_given;
 };
 
 // The same as in power_loss.rs.
@@ -86,6 +88,9 @@ static void note(struct record record, const void *payload) {
     struct iovec parts[] = {{&record, sizeof record}, {(void *)payload, record.payload_length}};
     require(writev(journal, parts, 2) == (ssize_t)(sizeof record + record.payload_length), "the shim's journal");
     records++;
+    // Most changes are appends to the log, which have crash points of their own.
+    if (record.kind >= CREATED && controls->changes_until_crash && !--controls->changes_until_crash)
+        _exit(CRASH_POINT_EXIT_CODE);
 }
 
 // Returns the file's inode number, or 0 if there is no such file. Directories are not pinned.
@@ -130,15 +135,16 @@ static void note_entry(enum kind kind, uint64_t file, uint64_t replaced, const c
 
 // `offset` is -1 for the file's own position.
 static ssize_t write_to_disk(int file, const void *bytes, size_t length, off64_t offset, off64_t size) {
+    off64_t at = offset >= 0 ? offset : fcntl(file, F_GETFL) & O_APPEND ? size : lseek64(file, 0, SEEK_CUR);
     int64_t error = controls->write_errno;
     if (error) {
-        // A write may get halfway before the disk gives out.
+        // The kernel takes a write page by page, so the disk can give out between two of them.
         static int is_first = 1;
-        if (length < 2 || !__atomic_exchange_n(&is_first, 0, __ATOMIC_RELAXED)) return refuse(error);
-        length /= 2;
+        size_t in_first_page = PAGE_BYTES - at % PAGE_BYTES;
+        if (length <= in_first_page || !__atomic_exchange_n(&is_first, 0, __ATOMIC_RELAXED)) return refuse(error);
+        length = in_first_page;
     }
     pthread_mutex_lock(&order);
-    off64_t at = offset >= 0 ? offset : fcntl(file, F_GETFL) & O_APPEND ? size : lseek64(file, 0, SEEK_CUR);
     note_change(file, at, length);
     ssize_t written = offset < 0 ? REAL(write)(file, bytes, length) : REAL(pwrite64)(file, bytes, length, offset);
     pthread_mutex_unlock(&order);

@@ -80,7 +80,13 @@ fn find_authors<'a>(operations: &[&'a Operation], verdict: &mut Verdict) -> BTre
         verdict.expect(Promise::OneOrder, rival.action == write.action, explain);
     }
     let last = authors.last_key_value().map_or(0, |(&version, _)| version as usize);
-    let explain = || format!("{} writes made {last} versions of {}", writes.len(), operations[0].path);
+    let explain = || {
+        format!(
+            "{} writes made {last} versions of {}",
+            writes.len(),
+            operations.first().map_or("", |it| &it.path)
+        )
+    };
     verdict.expect(Promise::OneOrder, last <= writes.len(), explain);
     authors
 }

@@ -44,12 +44,14 @@ fn live(session: &mut Session<'_>, heartbeats: std::ops::Range<u32>) {
         session.call(request::create(request::ephemeral(&format!("{ROOT}/{id}"))));
         for _ in 0..session.random.u32(heartbeats.clone()) {
             thread::sleep(Duration::from_millis(150));
-            if session.is_over() || session.id() != id {
+            // Only a client that does not come back shows whether its last answer told the truth.
+            let gives_up = !session.is_connected() && session.random.bool();
+            if session.is_over() || session.id() != id || gives_up {
                 break;
             }
             session.call(if is_pinging { Request::Ping } else { request::exists(ROOT) });
         }
-        if session.id() == id && session.random.u8(..3) == 0 {
+        if session.id() == id && session.is_connected() && session.random.u8(..3) == 0 {
             session.call(Request::CloseSession);
         }
         silent_connections.extend(session.abandon().filter(|_| session.random.bool()));
