@@ -20,6 +20,9 @@ use crate::{Page, PageReader, Pages, StoreError, faults};
 const MANIFEST_KEY: &[u8] = b"manifest";
 const MANIFEST_MAGIC: &Magic = b"zabra-cp";
 
+/// A file among sled's which says that a write came upon damage, in a place that a start does not read.
+const SUSPECT_FILE: &str = "suspect";
+
 /// sled holds all that one sitting writes in memory, a few times over.
 const SITTING_BYTES: usize = 8 << 20;
 
@@ -46,6 +49,11 @@ impl Checkpoint {
             // A killed process may have left writes in the page cache, and sled is about to build on them.
             files::sync_recursively(&path)?;
             sealed = with_database(&path, |db| db.get(MANIFEST_KEY))?;
+            let suspect = path.join(SUSPECT_FILE);
+            if suspect.exists() {
+                with_database(&path, |db| db.read_everything())?;
+                fs::remove_file(&suspect).at(&suspect)?;
+            }
         }
         let manifest = match sealed {
             Some(sealed) => Manifest::decode(files::unseal(MANIFEST_MAGIC, &sealed, &path)?)
@@ -89,6 +97,20 @@ impl Checkpoint {
     }
 
     fn store(
+        &mut self,
+        head: Head,
+        kept: BTreeMap<u64, StoredPage>,
+        pages: Pages<'_>,
+    ) -> Result<(), StoreError> {
+        let stored = self.write(head, kept, pages);
+        // Or the member would start, and stop at its next checkpoint, for ever.
+        if let Err(StoreError::Damaged { .. }) = stored {
+            _ = fs::write(self.path.join(SUSPECT_FILE), []);
+        }
+        stored
+    }
+
+    fn write(
         &mut self,
         head: Head,
         mut kept: BTreeMap<u64, StoredPage>,

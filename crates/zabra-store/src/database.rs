@@ -116,6 +116,11 @@ impl Database<'_> {
         Ok(classify(self.db.get(key), self.path)?.map(Bytes::from_owner))
     }
 
+    /// Has sled check every leaf.
+    pub(crate) fn read_everything(&self) -> Result<(), StoreError> {
+        self.db.iter().try_for_each(|item| classify(item, self.path).map(drop))
+    }
+
     pub(crate) fn insert(&self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
         classify(self.db.insert(key, value), self.path).map(drop)
     }
