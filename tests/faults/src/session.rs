@@ -122,6 +122,7 @@ impl<'a> Session<'a> {
             session: self.id(),
             password: self.password.clone(),
             read_only: Some(false),
+            ..ConnectRequest::default()
         };
         let start = self.stage.recorder.now();
         let opened = Connection::open(self.stage.members[member]).and_then(|mut connection| {
