@@ -55,8 +55,8 @@ impl<'a> Nemesis<'a> {
         Ok(Self { cluster, recorder, random, conditions, fragile, has_removed_a_member: false, runtime })
     }
 
-    /// Strikes with each of `faults`, lets them work, and heals them all.
-    pub(crate) fn episode(&mut self, faults: &[&Fault]) -> anyhow::Result<()> {
+    /// Strikes with each of `faults`, lets them work, and heals them all. Says whether any struck.
+    pub(crate) fn episode(&mut self, faults: &[&Fault]) -> anyhow::Result<bool> {
         let mut struck = Vec::new();
         for fault in faults {
             let start = self.recorder.now();
@@ -64,14 +64,14 @@ impl<'a> Nemesis<'a> {
         }
         let hold_ms = faults.iter().map(|fault| self.random.u64(fault.hold_ms.clone())).max();
         self.wait(hold_ms.unwrap_or(0));
-        let end = self.recorder.now();
+        let (end, has_struck) = (self.recorder.now(), !struck.is_empty());
         for (kind, start, detail) in struck {
             self.recorder.record(Record::Fault { kind, start, end, detail });
         }
-        self.heal()
+        self.heal().map(|()| has_struck)
     }
 
-    pub(crate) fn heal(&mut self) -> anyhow::Result<()> {
+    fn heal(&mut self) -> anyhow::Result<()> {
         self.cluster.network.heal();
         for member in &mut self.cluster.members {
             member.disk.heal()?;

@@ -143,21 +143,20 @@ fn prepare(session: &mut Session<'_>, workloads: &[&Workload]) -> anyhow::Result
 fn torment(nemesis: &mut Nemesis<'_>, deck: &[&Fault], duration: Duration) -> anyhow::Result<()> {
     let end = nemesis.recorder.now() + micros(duration);
     nemesis.wait(CALM_MS);
-    let mut faults = deck.iter().copied().cycle().peekable();
-    while let Some(first) = faults.next().filter(|_| nemesis.recorder.now() < end) {
-        let mut episode = vec![first];
-        // The first strikes a sound ensemble by itself, so that it is sure to find something to strike.
-        let may_combine =
-            !first.stands_alone && nemesis.recorder.now() + micros(duration) > end + 2000 * CALM_MS;
-        while may_combine && episode.len() < deck.len().min(3) && nemesis.random.u8(..5) < 2 {
-            episode.extend(faults.next_if(|next| !next.stands_alone));
-        }
-        nemesis.episode(&episode)?;
+    // The first is tried alone until it strikes, so that consecutive seeds reach every kind.
+    while !nemesis.episode(&deck[..1])? && nemesis.recorder.now() < end {}
+    let mut faults = deck.iter().copied().cycle().skip(1).peekable();
+    loop {
         // Often too short to recover in.
         let rest_ms = nemesis.random.u64(200..2000);
         nemesis.tend_until(rest_ms, |_| false)?;
+        let Some(first) = faults.next().filter(|_| nemesis.recorder.now() < end) else { return Ok(()) };
+        let mut episode = vec![first];
+        while !first.stands_alone && episode.len() < deck.len().min(3) && nemesis.random.u8(..5) < 2 {
+            episode.extend(faults.next_if(|next| !next.stands_alone));
+        }
+        nemesis.episode(&episode)?;
     }
-    Ok(())
 }
 
 /// With all healed, every member must vote again and every client must get something done.
