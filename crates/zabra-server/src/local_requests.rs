@@ -57,6 +57,9 @@ impl Pipeline {
                 (zxid, is_last) = (0, matches!(response, Response::SaslFailed(_)));
                 Ok(response)
             }
+            Ok(Request::Sync { path }) if zabra_store::faults::is_planted("sync-without-a-quorum") => {
+                Ok(Response::Synced { path })
+            }
             Ok(Request::Reconfig(_)) if !self.is_read_only => Err(Code::ReconfigDisabled),
             // The rest come here only in a read-only session.
             Ok(Request::CloseSession) => {

@@ -237,7 +237,7 @@ impl Pipeline {
             Ok(Request::Once { sequence, confirmed, request }) => {
                 Txn::Once { sequence, confirmed, txn: Box::new(settled(*request)) }
             }
-            Ok(Request::Sync { path }) => {
+            Ok(Request::Sync { path }) if !zabra_store::faults::is_planted("sync-without-a-quorum") => {
                 (bytes, sync_path) = (path.len(), Some(path));
                 Txn::Sync
             }

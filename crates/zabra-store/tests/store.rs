@@ -154,6 +154,23 @@ fn an_interrupted_checkpoint_leaves_the_previous_one_whole() {
 }
 
 #[test]
+fn a_checkpoint_survives_a_crash_while_sled_opens() {
+    let (directory, stored) = (tempfile::tempdir().unwrap(), [(1, vec![1; 50])]);
+    open(directory.path()).unwrap().checkpoint.update(head(1), pages(&stored)).unwrap();
+    drop(open(directory.path()).unwrap());
+    // sled has deleted its old log, and not yet made the new one.
+    let mut logs = files_below(&directory.path().join("zabra/checkpoint/metadata"));
+    logs.retain(|file| file.file_name().unwrap().to_str().unwrap().starts_with("log_"));
+    assert_eq!(logs.len(), 1);
+    fs::remove_file(&logs[0]).unwrap();
+
+    for _ in 0..2 {
+        let store = open(directory.path()).unwrap();
+        assert_eq!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap(), stored);
+    }
+}
+
+#[test]
 fn a_flipped_bit_in_sled_gives_the_same_pages_or_damage() {
     let (mut random, mut noticed) = (fastrand::Rng::with_seed(3), 0);
     for round in 0..60 {
@@ -180,6 +197,38 @@ fn a_flipped_bit_in_sled_gives_the_same_pages_or_damage() {
         }
     }
     assert!(noticed > 10, "only {noticed} flips landed in anything that is read");
+}
+
+#[test]
+fn damage_that_stops_a_checkpoint_is_found_at_the_next_start() {
+    let (mut random, mut stopped) = (fastrand::Rng::with_seed(4), 0);
+    let stored: Vec<(u64, Vec<u8>)> =
+        (0..20).map(|key| (key, (0..300).map(|_| random.u8(..)).collect())).collect();
+    let start = |directory: &Path| {
+        let store = open(directory)?;
+        store.checkpoint.read(|pages| contents(pages))?.map(|_| store)
+    };
+    for round in 0..30 {
+        // Two checkpoints leave spare places, which a start has no need to read.
+        let directory = tempfile::tempdir().unwrap();
+        let mut store = open(directory.path()).unwrap();
+        (1..3).for_each(|index| store.checkpoint.update(head(index), pages(&stored)).unwrap());
+        drop(store);
+        let slabs = files_below(&directory.path().join("zabra/checkpoint/slabs"));
+        let largest = slabs.iter().max_by_key(|slab| fs::metadata(slab).unwrap().len()).unwrap();
+        let mut bytes = fs::read(largest).unwrap();
+        let at = bytes.len() * round / 30;
+        bytes[at] ^= 1;
+        fs::write(largest, bytes).unwrap();
+
+        let update =
+            start(directory.path()).map(|mut store| store.checkpoint.update(head(3), pages(&stored)));
+        if let Ok(Err(_)) = update {
+            stopped += 1;
+            assert!(matches!(start(directory.path()), Err(StoreError::Damaged { .. })), "round {round}");
+        }
+    }
+    assert!(stopped > 0, "no flip landed in a spare place");
 }
 
 #[test]
