@@ -7,6 +7,7 @@ mod failover;
 mod in_process;
 mod report;
 mod scale;
+mod slowness;
 mod system;
 
 use std::path::PathBuf;

@@ -10,9 +10,9 @@ use zabra_load::{Connection, Keys, Measurement, Workload};
 use zabra_types::{Request, Response};
 
 use crate::comparison::{VALUE_BYTES, workload};
-use crate::in_process;
 use crate::report::Unit;
 use crate::system::{System, hosts, median, memory_mib, typical_memory_mib};
+use crate::{in_process, slowness};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Trial {
@@ -30,6 +30,10 @@ pub(crate) enum Trial {
     RandomWrites,
     /// 10M znodes on a single node
     TenMillion,
+    /// Pipelined writes when each sync takes 2 ms longer
+    SlowSync,
+    /// 100 ms between members
+    DistantMembers,
     /// Ten minutes of saturating load, with default settings
     Saturation,
 }
@@ -46,6 +50,8 @@ impl Trial {
             Self::WideParent => wide_parent().await,
             Self::RandomWrites => random_writes().await,
             Self::TenMillion => ten_million().await,
+            Self::SlowSync => slowness::slow_sync().await,
+            Self::DistantMembers => slowness::distant_members().await,
             Self::Saturation => saturation().await,
         }
     }
@@ -137,6 +143,29 @@ async fn wide_parent() -> anyhow::Result<()> {
         Unit::PerSecond.show(rate),
         started.elapsed()
     );
+
+    let (zk, is_listed) = (zabra::Client::connect(host).await?, std::cell::Cell::new(false));
+    let list = async {
+        let (started, mut listing, mut count) =
+            (Instant::now(), zk.list("/wide/0000000", zabra::Detail::Name), 0);
+        while listing.next().await?.is_some() {
+            count += 1;
+        }
+        is_listed.set(true);
+        ensure!(count == COUNT);
+        Ok(started.elapsed())
+    };
+    let write = async {
+        let mut longest = Duration::ZERO;
+        while !is_listed.get() {
+            let started = Instant::now();
+            connection.call(&request::set_data("/wide", "x")).await?.result?;
+            longest = longest.max(started.elapsed());
+        }
+        anyhow::Ok(longest)
+    };
+    let (took, longest) = tokio::try_join!(list, write)?;
+    println!("The same in pages: {took:.0?}, while the slowest write on that member took {longest:.1?}");
     Ok(())
 }
 
@@ -144,7 +173,12 @@ fn counter(ensemble: &Ensemble, member: usize, name: &str) -> anyhow::Result<u64
     Ok(metrics(ensemble.address(member)).remove(name).unwrap_or_default().parse()?)
 }
 
-fn summary(Measurement { rate, p999, max, .. }: Measurement) -> String {
+/// It rises by one with each new leader.
+pub(crate) fn epoch(ensemble: &Ensemble) -> anyhow::Result<u64> {
+    Ok(counter(ensemble, 0, "zk_last_zxid")? >> 32)
+}
+
+pub(crate) fn summary(Measurement { rate, p999, max, .. }: Measurement) -> String {
     format!("{}, p99.9 {p999:.1?}, max {max:.1?}", Unit::PerSecond.show(rate))
 }
 
@@ -193,11 +227,11 @@ async fn saturation() -> anyhow::Result<()> {
         .session_timeout(Duration::from_secs(4))
         .connect()
         .await?;
-    let (guard, epoch) = (bystander.lock("/held").await?, counter(&ensemble, 0, "zk_last_zxid")? >> 32);
+    let (guard, before) = (bystander.lock("/held").await?, epoch(&ensemble)?);
     let measured = Workload { duration: Duration::from_secs(600), ..workload(9, 128, 0) }
         .run(&hosts(&ensemble), &keys)
         .await?;
-    let elections = (counter(&ensemble, 0, "zk_last_zxid")? >> 32) - epoch;
+    let elections = epoch(&ensemble)? - before;
     println!(
         "Ten minutes of writes: {}; {elections} elections; lock held: {}",
         summary(measured),
