@@ -90,6 +90,8 @@ impl<'a> Cluster<'a> {
         if self.setup.target.is_zookeeper() {
             text.push_str("snapCount=300\npreAllocSize=256\n");
         } else {
+            // Fills within seconds, so that its filling does not look like a leak.
+            text.push_str("zabra.historyBytes=262144\n");
             writeln!(text, "zabra.secretFile={}", secret.display())?;
             writeln!(text, "zabra.checkpointBytes={}", self.setup.checkpoint_bytes)?;
         }

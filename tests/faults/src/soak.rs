@@ -32,6 +32,9 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// A quarter of fewer samples than this says nothing.
 const MIN_SAMPLES: usize = 40;
 
+/// Fewer cycles than this would leak too little to see.
+const MIN_CYCLES: usize = 5000;
+
 /// A figure is flat if its median in the last quarter is at most `factor` times that in the second, plus `slack`.
 struct Figure {
     name: &'static str,
@@ -149,6 +152,7 @@ pub(crate) fn run(target: &Target, duration: Duration, directory: &Path) -> anyh
         .try_for_each(|[memory, disk, cycle]| writeln!(table, "{memory:.2},{disk:.2},{cycle:.2}"))?;
     fs::write(directory.join("samples.csv"), table)?;
     ensure!(samples.len() >= MIN_SAMPLES, "only {} samples were taken", samples.len());
+    ensure!(cycles >= MIN_CYCLES, "only {cycles} cycles were made, and {MIN_CYCLES} are needed");
     println!("{cycles} cycles; medians by quarter, from {}", directory.join("samples.csv").display());
     Ok(is_flat(&samples))
 }
