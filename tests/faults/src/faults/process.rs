@@ -1,8 +1,11 @@
 //! Faults of processes, of their clocks, and of the membership.
 
+use std::path::PathBuf;
+
 use zabra_harness::Signal;
 
 use super::{Strike, disk, ids};
+use crate::damage::{LOG, files_under};
 use crate::history::Record;
 use crate::nemesis::Nemesis;
 use crate::shim::Control;
@@ -66,7 +69,18 @@ pub(super) fn crash_point(nemesis: &mut Nemesis<'_>) -> Strike {
 pub(super) fn crash_in_snapshot(nemesis: &mut Nemesis<'_>) -> Strike {
     let victim = nemesis.line_up()[0];
     nemesis.kill(&[victim]);
-    nemesis.wait(3000);
+    // Each purge starts a segment. The third from now takes entries that the victim has not seen.
+    let newest_segments = |nemesis: &Nemesis<'_>| -> Vec<u64> {
+        let number = |file: PathBuf| file.file_stem()?.to_str()?.parse::<u64>().ok();
+        let logs = nemesis.cluster.members.iter().map(|member| files_under(&member.data_dir().join(LOG)));
+        logs.map(|files| files.into_iter().filter_map(number).max().unwrap_or(0)).collect()
+    };
+    let before = newest_segments(nemesis);
+    // Without a leader, nothing will be purged.
+    let patience_ms = if nemesis.wait_until(2000, |it| it.cluster.leader().is_some()) { 15_000 } else { 0 };
+    nemesis.wait_until(patience_ms, |it| {
+        newest_segments(it).iter().zip(&before).any(|(now, then)| *now >= then + 3)
+    });
     nemesis.start(victim)?;
     let point = SNAPSHOT_CRASH_POINTS[nemesis.random.usize(..SNAPSHOT_CRASH_POINTS.len())];
     let crash = crash_at(nemesis, &[victim], point)?;
