@@ -65,7 +65,7 @@ fn list(directory: &Path, kind: &str) -> Result<Vec<Named>, ImportError> {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if let [prefix, hex] | [prefix, hex, "gz" | "snappy"] = name.split('.').collect::<Vec<&str>>()[..]
                 && prefix == kind
-                && let Ok(zxid) = Zxid::from_str_radix(hex, 16)
+                && let Ok(zxid @ 0..Zxid::MAX) = Zxid::from_str_radix(hex, 16)
             {
                 named.push((zxid, path));
             }
@@ -117,6 +117,10 @@ impl Source {
             }
         }
 
+        if files.is_empty() {
+            self.require_whole_history()?;
+        }
+
         let (logs, mut done) =
             (self.logs_after(draft.zxid), files.iter().map(|path| size(path)).sum::<u64>());
         let total = done + logs.iter().map(|(_, path)| size(path)).sum::<u64>();
@@ -155,6 +159,19 @@ impl Source {
             rank,
             files,
         })
+    }
+
+    /// Without a snapshot, the logs must begin with the first write ever. The start of a later epoch would
+    /// otherwise pass for that.
+    fn require_whole_history(&self) -> Result<(), ImportError> {
+        match (self.logs.first(), self.snapshots.last()) {
+            (Some((first, path)), _) if *first >> 32 > 1 => Err(error_in(
+                path,
+                format!("{} has no whole snapshot of what came before it", self.snapshot_dir.display()),
+            )),
+            (None, Some((1.., path))) => Err(error_in(path, Fault::EndsEarly)),
+            _ => Ok(()),
+        }
     }
 
     /// The logs that can hold a transaction after `zxid`.

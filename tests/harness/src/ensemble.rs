@@ -250,6 +250,17 @@ impl Ensemble {
         self.members[member].state = State::Running;
     }
 
+    /// Has members run another program, on the same files, from their next start.
+    pub fn swap_server(&mut self, server: Server) {
+        self.server = server;
+    }
+
+    /// Rewrites a member's `zoo.cfg`.
+    pub fn edit_config(&self, member: usize, edit: impl FnOnce(String) -> String) {
+        let path = &self.layout(member).config_file;
+        fs::write(path, edit(fs::read_to_string(path).expect("read zoo.cfg"))).expect("write zoo.cfg");
+    }
+
     /// Removes all of a stopped member's data but `myid`.
     #[track_caller]
     pub fn wipe(&mut self, member: usize) {

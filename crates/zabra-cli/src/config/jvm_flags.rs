@@ -7,7 +7,8 @@ use anyhow::Context;
 use super::environment::variable;
 use super::properties::{Properties, read_text};
 
-const VARIABLES: [&str; 2] = ["JVMFLAGS", "SERVER_JVMFLAGS"];
+/// In the order that `zkServer.sh` passes them, so that the later wins.
+const VARIABLES: [&str; 2] = ["SERVER_JVMFLAGS", "JVMFLAGS"];
 
 /// The scripts beside `zoo.cfg` in which `zkServer.sh` finds those variables.
 const SCRIPTS: [&str; 2] = ["zookeeper-env.sh", "java.env"];

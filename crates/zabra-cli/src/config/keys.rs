@@ -13,7 +13,7 @@ pub(crate) enum Verdict {
 }
 
 /// The beginnings of keys, and why they are not needed.
-const UNNEEDED: [(&[&str], &str); 9] = [
+const UNNEEDED: [(&[&str], &str); 10] = [
     (
         &[
             "initLimit",
@@ -48,6 +48,7 @@ const UNNEEDED: [(&[&str], &str); 9] = [
     ),
     (&["forceSync", "fsync.warningthresholdms"], "every write is synced"),
     (&["sslQuorum", "ssl.quorum.", "portUnification"], "peers always use mutual TLS, keyed by the secret"),
+    (&["requireClientAuthScheme"], "ZooKeeper ignores it too; sessionRequireClientSASLAuth requires SASL"),
     (&["client.certReload"], "certificates are always reloaded"),
     (&["ssl.keyStore.type", "ssl.trustStore.type"], "a store's contents say what it is"),
     (
@@ -94,6 +95,11 @@ pub(super) fn judge(key: &str, value: &str) -> Verdict {
     match UNNEEDED.iter().find(|(prefixes, _)| starts_with_any(prefixes)) {
         Some((_, reason)) => Verdict::Unneeded(reason),
         None if key.starts_with("zabra.") => Verdict::Fatal("zabra has no such setting"),
+        // The one setting that restricts by being off.
+        None if key == "DigestAuthenticationProvider.enabled" => match value.eq_ignore_ascii_case("true") {
+            true => Verdict::Unneeded("digest authentication is always on"),
+            false => Verdict::Fatal("digest authentication cannot be switched off"),
+        },
         None if is_switched_off(value) => Verdict::Unsupported,
         None if lower.contains("kerberos") || lower.contains("krb5") => {
             Verdict::Fatal("Kerberos is not supported")

@@ -17,10 +17,11 @@ pub(super) struct Properties {
     taken: Vec<String>,
 }
 
-/// A text file's contents: UTF-8, or whatever its byte-order mark says.
+/// A text file's contents: UTF-8 or whatever its byte-order mark says, or else ISO 8859-1, as Java writes it.
 pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(if is_malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text }.into_owned())
 }
 
 impl Properties {

@@ -23,7 +23,11 @@ static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn start(class: &str, connect_string: &str) -> Process {
-    Process::spawn(class, java(&CLASS_PATH).args([class, connect_string]))
+    start_with(class, &[connect_string])
+}
+
+pub fn start_with(class: &str, arguments: &[&str]) -> Process {
+    Process::spawn(class, java(&CLASS_PATH).arg(class).args(arguments))
 }
 
 fn run_scenario(class: &str) {

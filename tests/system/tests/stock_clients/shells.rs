@@ -8,7 +8,7 @@ use crate::support::trio;
 
 /// Types `command` and waits for `answer` among what is printed after it.
 #[track_caller]
-fn converse(shell: &mut Process, command: &str, answer: &str) {
+pub fn converse(shell: &mut Process, command: &str, answer: &str) {
     let printed_before = shell.output().len();
     shell.type_line(command);
     wait_until(&format!("{answer:?} in answer to {command:?}"), || {

@@ -16,7 +16,7 @@ use crate::support::trio;
 const ALERTS: &str = include_str!("../../../../../deploy/alerts.yaml");
 
 /// zabra has no use for the second port of a server line, so HTTP can have it.
-fn start_with_http(builder: EnsembleBuilder) -> Ensemble {
+pub fn start_with_http(builder: EnsembleBuilder) -> Ensemble {
     let mut ensemble = builder.set("admin.enableServer", true).prepare();
     for member in 0..ensemble.size() {
         let port = ensemble.layout(member).election_address.port();
@@ -37,7 +37,7 @@ fn ask(ensemble: &Ensemble, member: usize, method: &str, target: &str, host: &st
     (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
 }
 
-fn get(ensemble: &Ensemble, member: usize, target: &str) -> (u16, String) {
+pub fn get(ensemble: &Ensemble, member: usize, target: &str) -> (u16, String) {
     ask(ensemble, member, "GET", target, "localhost")
 }
 

@@ -1,6 +1,8 @@
 //! Operating zabra: its command, its HTTP port, changes of members, and backups.
 
 mod backup;
+mod commands;
+mod configuration;
 mod environment;
 mod http;
 mod load;
