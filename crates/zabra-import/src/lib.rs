@@ -65,7 +65,8 @@ fn list(directory: &Path, kind: &str) -> Result<Vec<Named>, ImportError> {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if let [prefix, hex] | [prefix, hex, "gz" | "snappy"] = name.split('.').collect::<Vec<&str>>()[..]
                 && prefix == kind
-                && let Ok(zxid @ 0..Zxid::MAX) = Zxid::from_str_radix(hex, 16)
+                && let Ok(zxid) = Zxid::from_str_radix(hex, 16)
+                && (0..Zxid::MAX).contains(&zxid)
             {
                 named.push((zxid, path));
             }

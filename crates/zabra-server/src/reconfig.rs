@@ -101,14 +101,17 @@ fn order_for(request: Reconfig, current: &[Member]) -> Option<Order> {
     let (joining, everyone) = (members_in(&request.joining)?, members_in(&request.members)?);
     let leaving: Vec<u64> = items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?;
     let ids = current.iter().map(|member| member.id);
-    match (everyone.is_empty(), joining.is_empty() && leaving.is_empty()) {
-        (true, false) => {
-            Some(Order::Change { set: joining, remove: ids.filter(|id| leaving.contains(id)).collect() })
-        }
-        (false, true) => {
-            let remove = ids.filter(|&id| everyone.iter().all(|member| member.id != id)).collect();
-            Some(Order::Change { set: everyone, remove })
-        }
-        _ => None,
-    }
+    let (set, remove): (Vec<Member>, Vec<u64>) =
+        match (everyone.is_empty(), joining.is_empty() && leaving.is_empty()) {
+            (true, false) => (joining, ids.filter(|id| leaving.contains(id)).collect()),
+            (false, true) => {
+                let remove = ids.filter(|&id| everyone.iter().all(|member| member.id != id)).collect();
+                (everyone, remove)
+            }
+            _ => return None,
+        };
+    // ZooKeeper calls a list without voters a bad argument, and not a missing quorum.
+    let untouched = current.iter().filter(|member| set.iter().all(|new| new.id != member.id));
+    let has_voter = untouched.chain(&set).any(|member| !member.is_observer && !remove.contains(&member.id));
+    has_voter.then_some(Order::Change { set, remove })
 }

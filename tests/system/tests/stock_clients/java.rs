@@ -9,12 +9,21 @@ use zabra_harness::{Client, Process, Server, ZOOKEEPER_CLASS_PATH, java, wait_un
 use crate::CLIENTS;
 use crate::support::{server, trio, wait_for_equal_digests};
 
-const CURATOR_JARS: [&str; 4] = ["curator-client", "curator-framework", "curator-recipes", "guava"];
+/// Curator, and the parts of Netty that TLS needs and Debian's `zookeeper.jar` does not name.
+const JARS: [&str; 7] = [
+    "curator-client",
+    "curator-framework",
+    "curator-recipes",
+    "guava",
+    "netty-codec",
+    "netty-resolver",
+    "netty-transport-native-unix-common",
+];
 
 /// The scenarios, compiled on first use, and their libraries.
 static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
-    let curator = CURATOR_JARS.map(|name| format!("/usr/share/java/{name}.jar")).join(":");
-    let libraries = format!("{ZOOKEEPER_CLASS_PATH}:{curator}");
+    let jars = JARS.map(|name| format!("/usr/share/java/{name}.jar")).join(":");
+    let libraries = format!("{ZOOKEEPER_CLASS_PATH}:{jars}");
     let classes = concat!(env!("CARGO_TARGET_TMPDIR"), "/java-clients");
     let sources = fs::read_dir(format!("{CLIENTS}/java")).unwrap().map(|entry| entry.unwrap().path());
     Process::spawn("javac", Command::new("javac").args(["-cp", &libraries, "-d", classes]).args(sources))

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use serde_json::Value;
 use zabra_harness::request::{self, create, delete, ephemeral, node, sequential, set_acl, set_data};
 use zabra_harness::{Client, Ensemble, EnsembleBuilder, MemberLayout, Server, wait_for, wait_until};
 use zabra_types::{Acl, Code, Create, NodeKind, Op, Permissions, Request, Response};
@@ -120,7 +121,7 @@ fn zookeepers_files(layout: &MemberLayout) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// What `zabra import --check` reports, if it succeeds.
-fn check_import(layout: &MemberLayout) -> Option<serde_json::Value> {
+fn check_import(layout: &MemberLayout) -> Option<Value> {
     let mut command = Command::new(ZABRA);
     command
         .args(["--json", "import", "--check"])
@@ -128,6 +129,13 @@ fn check_import(layout: &MemberLayout) -> Option<serde_json::Value> {
         .arg("--log-dir")
         .arg(&layout.data_log_dir);
     serde_json::from_slice(&command.output().unwrap().stdout).ok()
+}
+
+/// The zxid and the suffix of the snapshot that a report starts from.
+fn snapshot_in(report: &Value) -> (u64, &str) {
+    let name = report["files"][0].as_str().unwrap().rsplit_once("/snapshot.").unwrap().1;
+    let (zxid, suffix) = name.split_once('.').unwrap_or((name, ""));
+    (u64::from_str_radix(zxid, 16).unwrap(), suffix)
 }
 
 /// A single zabra on a copy of one member's files.
@@ -180,12 +188,14 @@ fn zabra_takes_over_from_killed_zookeepers_with_their_tree_sessions_and_locks() 
 
     let layouts = [0, 1, 2].map(|member| ensemble.layout(member).clone());
     for (layout, suffix) in layouts.iter().zip(COMPRESSIONS) {
-        let is_complete = |report: &serde_json::Value| report["zxid"].as_i64() >= Some(session.last_zxid);
-        let report = wait_for("the log to be written", || check_import(layout).filter(is_complete));
+        let is_complete = |report: &Value| {
+            report["zxid"].as_i64() >= Some(session.last_zxid) && snapshot_in(report).0 as u32 > 200
+        };
+        let report = wait_for("the whole log, and a snapshot from under load", || {
+            check_import(layout).filter(is_complete)
+        });
         assert_eq!((&report["znodes"], &report["stale"]), (&(tree.len() + 2).into(), &false.into()));
-        let snapshot = Path::new(report["files"][0].as_str().unwrap());
-        let name = snapshot.file_name().unwrap().to_str().unwrap();
-        assert!(name.len() >= "snapshot.100000000".len() && name.ends_with(suffix), "{name}");
+        assert_eq!(snapshot_in(&report).1, suffix);
     }
     let acknowledged = kill_under_load(&mut ensemble);
     let files = layouts.each_ref().map(zookeepers_files);
