@@ -119,7 +119,7 @@ impl Tls {
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(store) = self.authorities() {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(stores::read(store)?.certificates);
+            roots.add_parsable_certificates(stores::read(store)?.trusted);
             let mut clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
             if let ClientCertificates::Wanted(_) = self.client_certificates {
                 clients = clients.allow_unauthenticated();
@@ -128,8 +128,13 @@ impl Tls {
         }
         let (contents, name) = (stores::read(&self.keys)?, self.keys.path.display());
         let key = contents.key.ok_or_else(|| format!("{name} holds no private key"))?;
-        let config = builder.with_client_cert_verifier(verifier).with_single_cert(contents.certificates, key);
-        config.map(|config| Arc::new(config).into()).map_err(|error| format!("{name}: {error}"))
+        let config = builder.with_client_cert_verifier(verifier).with_single_cert(contents.chain, key);
+        config.map(|config| Arc::new(config).into()).map_err(|error| match error {
+            rustls::Error::InvalidCertificate(cause) => {
+                format!("{name} needs a well-formed certificate of X.509 version 3: {cause}")
+            }
+            _ => format!("{name}: {error}"),
+        })
     }
 }
 
@@ -190,7 +195,13 @@ impl ClientTls {
         socket: TcpStream,
     ) -> io::Result<(TlsStream<TcpStream>, Option<Identity>)> {
         let acceptor = self.loaded.lock().acceptor.clone();
-        let stream = acceptor.accept(socket).await?;
+        let address = socket.peer_addr()?;
+        let stream = acceptor.accept(socket).await.inspect_err(|error| {
+            // A probe that only hangs up is not worth a line.
+            if error.kind() == io::ErrorKind::InvalidData {
+                tracing::warn!(%address, "a TLS handshake failed: {error}");
+            }
+        })?;
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let identity =
             certificate.and_then(|der| subject::rfc2253(der)).map(|name| Identity::new("x509", name));

@@ -1,6 +1,6 @@
 //! Reads key stores and trust stores.
 
-use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
+use p12_keystore::{Certificate, KeyStoreEntry, Pkcs12ImportPolicy};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 
@@ -11,7 +11,9 @@ const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 /// A key with its chain, or certificates alone.
 pub(super) struct Contents {
     pub(super) key: Option<PrivateKeyDer<'static>>,
-    pub(super) certificates: Vec<CertificateDer<'static>>,
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    /// What it vouches for as a trust store.
+    pub(super) trusted: Vec<CertificateDer<'static>>,
 }
 
 /// Goes by the contents: `keytool` has long written PKCS12 into files that are called `.jks`.
@@ -38,19 +40,21 @@ pub(super) fn read(store: &KeyStore) -> Result<Contents, String> {
 
 fn read_pem(text: &[u8]) -> Result<Contents, rustls::pki_types::pem::Error> {
     let key = PrivateKeyDer::pem_slice_iter(text).next().transpose()?;
-    Ok(Contents { key, certificates: CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>()? })
+    let chain = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
+    Ok(Contents { key, trusted: chain.clone(), chain })
 }
 
 fn read_pkcs12(bytes: &[u8], password: &str) -> Result<Contents, p12_keystore::error::Error> {
     let store = p12_keystore::KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Relaxed)?;
     let chain = store.private_key_chain().map(|(_, chain)| chain);
     let key = chain.map(|chain| PrivatePkcs8KeyDer::from(chain.key().as_der().to_vec()).into());
-    let trusted = store
-        .entries()
-        .filter_map(|(_, entry)| if let KeyStoreEntry::Certificate(one) = entry { Some(one) } else { None });
-    let certificates = chain.into_iter().flat_map(|chain| chain.certs()).chain(trusted);
-    Ok(Contents {
-        key,
-        certificates: certificates.map(|certificate| certificate.as_der().to_vec().into()).collect(),
-    })
+    let der = |certificate: &Certificate| certificate.as_der().to_vec().into();
+    // As in Java, a key's own certificate is trusted, and the authorities in its chain are not.
+    let trusted = store.entries().filter_map(|(_, entry)| match entry {
+        KeyStoreEntry::Certificate(one) => Some(one),
+        KeyStoreEntry::PrivateKeyChain(chain) => chain.certs().first(),
+        KeyStoreEntry::Secret(_) => None,
+    });
+    let chain = chain.into_iter().flat_map(|chain| chain.certs()).map(der).collect();
+    Ok(Contents { key, chain, trusted: trusted.map(der).collect() })
 }

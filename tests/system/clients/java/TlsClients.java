@@ -11,7 +11,10 @@ import org.apache.zookeeper.client.ZKClientConfig;
 import org.apache.zookeeper.data.ACL;
 import org.apache.zookeeper.data.Id;
 
-/** Arguments: the directory of stores, a port that needs certificates, and a unified one that wants them. */
+/**
+ * Arguments: the directory of stores, a port that needs certificates, a unified one that wants them, and one
+ * whose trust store has the authority only in a key's chain.
+ */
 public final class TlsClients {
     private static Path stores;
 
@@ -38,6 +41,7 @@ public final class TlsClients {
             Check.fails(NoAuthException.class, () -> connect(unified, null, "ca").getData("/anns", false, null));
             Check.equal(List.of("anns", "zookeeper"), new Session(unified).children("/"));
             Check.equal(false, isServed(connect(unified, "stranger", "ca")));
+            Check.equal(false, isServed(connect(arguments[3], "ann", "ca")));
 
             Check.equal(false, isServed(connect(secure, "ann", "other-ca")));
             Files.write(stores.resolve("server.pem"), Files.readAllBytes(stores.resolve("renewed.pem")));

@@ -20,8 +20,9 @@ fn run(directory: &Path, line: &str, more: &[&str]) {
 
 fn make_stores(directory: &Path) {
     let request = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+    // They share a name, since Java shows no certificate from an authority that the server has not named.
     for name in ["ca", "other-ca"] {
-        run(directory, &format!("{request} -keyout {name}.key -out {name}.pem -subj /CN={name}"), &[]);
+        run(directory, &format!("{request} -keyout {name}.key -out {name}.pem -subj /CN=ca"), &[]);
     }
     for (name, authority) in [
         ("server", "ca"),
@@ -42,7 +43,9 @@ fn make_stores(directory: &Path) {
     }
     run(
         directory,
-        &format!("openssl pkcs12 -export -in server.pem -out server.p12 -passout pass:{PASSWORD}"),
+        &format!(
+            "openssl pkcs12 -export -in server.pem -certfile ca.pem -out server.p12 -passout pass:{PASSWORD}"
+        ),
         &[],
     );
     let import = format!("keytool -importcert -noprompt -file ca.pem -storepass {PASSWORD}");
@@ -79,7 +82,8 @@ fn tls_clients_are_known_by_their_certificates_and_stores_are_reloaded() {
     run(stores.path(), conversion, &["-srcstorepass", PASSWORD, "-deststorepass", PASSWORD]);
     let complaint = complaint_of(unified("trust.jks.p12").set("ssl.keyStore.password", "wrong"));
     assert!(complaint.contains("server.p12 is not PKCS12 with that password"), "{complaint}");
-    let unified = unified("trust.jks.p12").start();
+    let (chain_only, unified) =
+        (unified("server.p12").set("ssl.clientAuth", "need").start(), unified("trust.jks.p12").start());
 
     let mut secure = with_stores("server.pem", "ca.pem")
         .set("X509AuthenticationProvider.superUser", r"CN=root,O=Acme\\, Inc.,C=SE")
@@ -90,6 +94,12 @@ fn tls_clients_are_known_by_their_certificates_and_stores_are_reloaded() {
     secure.edit_config(0, |text| format!("{text}secureClientPort={}\n", address.port()));
     secure.start(0);
 
-    let arguments = [stores.path().to_str().unwrap(), &address.to_string(), &unified.connect_string()];
+    let arguments = [
+        stores.path().to_str().unwrap(),
+        &address.to_string(),
+        &unified.connect_string(),
+        &chain_only.connect_string(),
+    ];
     java::start_with("TlsClients", &arguments).succeed();
+    assert!(secure.process(0).output().contains("a TLS handshake failed: invalid peer certificate"));
 }

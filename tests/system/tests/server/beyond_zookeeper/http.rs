@@ -9,7 +9,6 @@ use zabra_harness::request::{digest_auth, ephemeral, node, watch_data};
 use zabra_harness::{Ensemble, EnsembleBuilder, PATIENCE, wait_until};
 use zabra_types::{Acl, Create, Permissions};
 
-use super::edit_config;
 use crate::standalone;
 use crate::support::trio;
 
@@ -20,7 +19,7 @@ pub fn start_with_http(builder: EnsembleBuilder) -> Ensemble {
     let mut ensemble = builder.set("admin.enableServer", true).prepare();
     for member in 0..ensemble.size() {
         let port = ensemble.layout(member).election_address.port();
-        edit_config(&ensemble, member, |text| format!("{text}admin.serverPort={port}\n"));
+        ensemble.edit_config(member, |text| format!("{text}admin.serverPort={port}\n"));
     }
     ensemble.start_all();
     ensemble

@@ -5,7 +5,6 @@ use zabra_harness::request::watch_data;
 use zabra_harness::{Ensemble, Mode, mode, wait_until};
 use zabra_types::EventKind;
 
-use super::edit_config;
 use super::load::Load;
 use super::program::Zabra;
 use crate::support::{server, trio};
@@ -16,9 +15,7 @@ fn trio_with_room_for(size: usize) -> Ensemble {
     for member in 0..size {
         let later: Vec<String> = (member.max(2) + 2..=size).map(|id| format!("server.{id}=")).collect();
         let is_known = |line: &&str| !later.iter().any(|key| line.starts_with(key));
-        edit_config(&ensemble, member, |text| {
-            text.lines().filter(is_known).collect::<Vec<&str>>().join("\n")
-        });
+        ensemble.edit_config(member, |text| text.lines().filter(is_known).collect::<Vec<&str>>().join("\n"));
     }
     (0..3).for_each(|member| ensemble.spawn(member));
     (0..3).for_each(|member| ensemble.wait_until_serving(member));
@@ -147,7 +144,7 @@ fn an_observer_serves_reads_and_watches_and_votes_once_promoted() {
     writer.create("/setting", "old");
     zabra.text(&["member", "add", "4", &format!("{line}:observer")]);
     zabra.refuses(&["member", "promote", "4"], "member 4 does not answer");
-    edit_config(&ensemble, 3, |text| text.replace(&line, &format!("{line}:observer")));
+    ensemble.edit_config(3, |text| text.replace(&line, &format!("{line}:observer")));
     ensemble.start(3);
 
     assert_eq!((mode(ensemble.address(3)), role_of(&zabra, 3)), (Some(Mode::Observer), json!("observer")));
