@@ -126,8 +126,19 @@ impl Peer for Service {
         request: Request<Streaming<proto::AppendRequest>>,
     ) -> Result<Response<Self::AppendStream>, Status> {
         let requests = until_broken(self.open(request)?).map(Convert::from_proto);
-        let responses = self.0.raft.stream_append(requests);
-        Ok(Response::new(responses.map(|response| response.map(Convert::into_proto).map_err(failed)).boxed()))
+        // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
+        let mut last = None;
+        let is_news = move |response: &Result<proto::AppendResponse, Status>| {
+            response
+                .as_ref()
+                .map_or(true, |response| last.replace(response.clone()).as_ref() != Some(response))
+        };
+        let responses = self
+            .0
+            .raft
+            .stream_append(requests)
+            .map(|response| response.map(Convert::into_proto).map_err(failed));
+        Ok(Response::new(tokio_stream::StreamExt::filter(responses, is_news).boxed()))
     }
 
     async fn request_vote(

@@ -3,7 +3,7 @@
 //!
 //! A renewal asked for at time `r` and confirmed means that the session lives until `r + timeout + grace`.
 //! So this member
-//! - answers a ping only until `r + grace`, which promises the client a whole timeout;
+//! - answers a ping only if it came before `r + grace`, which promises the client a whole timeout;
 //! - starts any other request only until `r + timeout / 3 + grace`, which promises the two thirds that a
 //!   ZooKeeper client waits before it gives a server up;
 //! - closes the connection at `r + timeout`.
@@ -91,11 +91,14 @@ impl Lease {
         self.renewed_after_us.store(after.as_micros() as u64, Ordering::Relaxed);
     }
 
-    pub(crate) fn cover(&self, now: Instant) -> Cover {
-        match self.age(now).checked_sub(grace(self.timeout)) {
-            None => Cover::Everything,
-            Some(late) if late < self.timeout / 3 => Cover::AllButPings,
-            Some(_) => Cover::Nothing,
+    /// For requests that had arrived by `arrived`. A ping's promise counts from when it was sent, so a
+    /// renewal that was slow to be confirmed still lets it be answered.
+    pub(crate) fn cover(&self, arrived: Instant, now: Instant) -> Cover {
+        let grace = grace(self.timeout);
+        match (self.age(arrived) < grace, self.age(now) < grace + self.timeout / 3) {
+            (true, true) => Cover::Everything,
+            (false, true) => Cover::AllButPings,
+            (_, false) => Cover::Nothing,
         }
     }
 
@@ -192,11 +195,11 @@ mod tests {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
         let lease = Lease::new(6000, start);
-        assert_eq!(lease.cover(at(749)), Cover::Everything);
-        assert_eq!(lease.cover(at(751)), Cover::AllButPings);
-        assert_eq!(lease.cover(at(2751)), Cover::Nothing);
+        assert_eq!(lease.cover(at(749), at(749)), Cover::Everything);
+        assert_eq!(lease.cover(at(751), at(751)), Cover::AllButPings);
+        assert_eq!(lease.cover(at(0), at(2751)), Cover::Nothing);
         assert!(!lease.has_run_out(at(5999)) && lease.has_run_out(at(6000)));
         lease.confirm(at(3000));
-        assert_eq!(lease.cover(at(3100)), Cover::Everything);
+        assert_eq!(lease.cover(at(2990), at(4000)), Cover::Everything);
     }
 }

@@ -68,6 +68,8 @@ pub(crate) struct Pipeline {
     pub(crate) is_leaving: bool,
     /// Nothing is started while a reconfig is under way.
     is_suspended: bool,
+    /// Since when the first waiting request has been waiting for a renewal.
+    held_since: Option<Instant>,
     is_closed: bool,
     /// Whether the session exists only on this member, which has no quorum.
     pub(crate) is_read_only: bool,
@@ -87,6 +89,7 @@ impl Pipeline {
             write_bytes: 0,
             is_leaving: false,
             is_suspended: false,
+            held_since: None,
             is_closed: false,
             is_read_only: false,
             sasl_nonce: None,
@@ -112,18 +115,24 @@ impl Pipeline {
         if self.is_read_only {
             link.lease.confirm(now);
         }
-        let cover = link.lease.cover(now);
+        // Later arrivals wait their turn behind the one that was held up, and are judged afresh.
+        let held_since = self.held_since.take();
+        let (first_cover, cover) =
+            (held_since.map(|since| link.lease.cover(since, now)), link.lease.cover(now, now));
         let (mut txns, mut answered, waiting_before) = (Vec::new(), 0, self.waiting.len());
         let holdup = loop {
             if self.is_closed {
                 break Holdup::Closed;
             }
+            let is_first = self.waiting.len() == waiting_before;
+            let cover = first_cover.filter(|_| is_first).unwrap_or(cover);
             let Some(call) = self.waiting.front() else { break Holdup::Idle };
             // First, or old requests of a client that has stopped reading would keep renewing its session.
             if self.outlet.is_backed_up() {
                 break Holdup::Backlog;
             }
             if !cover.allows(call) {
+                self.held_since = held_since.filter(|_| is_first).or(Some(now));
                 replica.renewals.request_now(link);
                 break Holdup::Pending;
             }
