@@ -158,7 +158,7 @@ fn decode_create(opcode: i32, r: &mut Reader, in_multi: bool) -> Result<Op, Malf
         (5 | 6, _) => NodeKind::Ttl(ttl_ms),
         (..=-1 | 7.., _) if in_multi => return Err(Malformed),
         (..=-1 | 7.., _) | (_, CREATE_TTL) => return Ok(Op::Refused(Code::BadArguments)),
-        (4, _) if in_multi => NodeKind::Container,
+        (4, _) if in_multi || opcode == CREATE_ALL => NodeKind::Container,
         (_, CREATE_CONTAINER) if !in_multi => NodeKind::Container,
         (1 | 3, _) => NodeKind::Ephemeral,
         _ => NodeKind::Persistent,

@@ -19,7 +19,7 @@ fn exchanges() -> Vec<(Request, Response)> {
     let failure = MultiFailure { index: 1, code: Code::BadVersion, parts: 3 };
     let watches =
         WatchSet { relative_zxid: 9, data: vec![path()], recursive: vec![path()], ..WatchSet::default() };
-    vec![
+    let stock = vec![
         (Request::Write(create(NodeKind::Ttl(5), true)), Response::Written(created.clone())),
         (Request::Write(create(NodeKind::Ephemeral, false)), Response::Written(created.clone())),
         (
@@ -47,7 +47,72 @@ fn exchanges() -> Vec<(Request, Response)> {
         (Request::RemoveWatches { path: path(), kind: WatchKind::Persistent }, Response::Empty),
         (Request::SetWatches(Box::new(watches)), Response::Empty),
         (Request::WhoAmI, Response::Identities(vec![Identity::new("ip", "::1")])),
+    ];
+    [stock, extension_exchanges(stat)].concat()
+}
+
+fn extension_exchanges(stat: Stat) -> Vec<(Request, Response)> {
+    let path = || "/a/b".to_owned();
+    let create_all = |kind, sequential| match create(kind, sequential) {
+        Op::Create(create) => Op::CreateAll(create),
+        other => other,
+    };
+    let once = |request| Request::Once { sequence: 9, confirmed: 4, request: Box::new(request) };
+    let created = OpResult::Created { path: path(), stat: Some(stat) };
+    let delete_tree = Op::DeleteTree { path: path(), version: 2 };
+    let entries = vec![
+        Entry { name: "c".into(), stat: None, data: None },
+        Entry { name: "d".into(), stat: Some(stat), data: Some("x".into()) },
+    ];
+    let page = |next| Response::Page(Page { zxid: 5, entries: entries.clone(), next });
+    let change =
+        |(kind, parent_stat)| Change { zxid: 5, kind, path: path(), data: "x".into(), stat, parent_stat };
+    let changes = [
+        (ChangeKind::Created, Some(stat)),
+        (ChangeKind::Deleted, None),
+        (ChangeKind::DataChanged, None),
+        (ChangeKind::AclChanged, None),
+    ];
+    vec![
+        (Request::Write(create_all(NodeKind::Ttl(5), true)), Response::Written(created.clone())),
+        (Request::Write(create_all(NodeKind::Container, false)), Response::Written(created.clone())),
+        (once(Request::Write(delete_tree.clone())), Response::Written(OpResult::Deleted)),
+        (
+            once(Request::Multi(vec![
+                Op::CheckAbsent { path: path() },
+                create_all(NodeKind::Ephemeral, true),
+                delete_tree,
+            ])),
+            Response::Multi(Ok(vec![OpResult::Checked, created, OpResult::Deleted])),
+        ),
+        (
+            Request::Read(Read::Page { path: path(), after: "b".into(), limit: 2, detail: Detail::Data }),
+            page(Some("d".into())),
+        ),
+        (Request::Read(Read::Walk { path: path(), after: String::new() }), page(None)),
+        (
+            Request::Changes(ChangeQuery { path: path(), is_recursive: true, after: -1, watch: false }),
+            Response::Changes(Changes { reached: 6, is_current: true, changes: changes.map(change).into() }),
+        ),
     ]
+}
+
+/// The example in `docs/extensions.md`.
+#[test]
+fn a_numbered_write_is_laid_out_as_specified_and_wraps_only_writes() {
+    let once = |sequence, request| {
+        frame(|out| {
+            encode_request(7, &Request::Once { sequence, confirmed: 8, request: Box::new(request) }, out)
+        })
+    };
+    let delete = Request::Write(Op::DeleteTree { path: "/a".into(), version: -1 });
+    let hex: String = once(9, delete.clone()).iter().map(|byte| format!("{byte:02x}")).collect();
+    let specified = "00000007 000002bc 0000000000000009 0000000000000008 000002c1 00000002 2f61 ffffffff";
+    assert_eq!(hex, specified.replace(' ', ""));
+    let nested = Request::Once { sequence: 1, confirmed: 0, request: Box::new(delete.clone()) };
+    for wrong in [once(0, delete), once(9, Request::CloseSession), once(9, nested)] {
+        assert_eq!(decode_request(wrong), Ok((7, Err(RequestError::Malformed))));
+    }
 }
 
 fn frame(encode: impl FnOnce(&mut Vec<u8>)) -> Bytes {
