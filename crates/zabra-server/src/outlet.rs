@@ -15,6 +15,8 @@ pub(crate) enum Outlet {
     Socket {
         frames: Vec<u8>,
         event_bytes: usize,
+        /// The length of those that it took last, and may still be sending.
+        taken_bytes: usize,
     },
     InProcess(Arc<dyn Inbox>),
 }
@@ -24,7 +26,7 @@ pub(crate) struct Overrun;
 
 impl Outlet {
     pub(crate) fn socket() -> Self {
-        Self::Socket { frames: Vec::new(), event_bytes: 0 }
+        Self::Socket { frames: Vec::new(), event_bytes: 0, taken_bytes: 0 }
     }
 
     pub(crate) fn reply(&mut self, reply: Reply) {
@@ -37,7 +39,7 @@ impl Outlet {
     pub(crate) fn event(&mut self, event: &WatchEvent) -> Result<(), Overrun> {
         match self {
             Self::Socket { event_bytes: MAX_EVENT_BYTES.., .. } => return Err(Overrun),
-            Self::Socket { frames, event_bytes } => {
+            Self::Socket { frames, event_bytes, .. } => {
                 let length_before = frames.len();
                 zabra_wire::encode_event(event, frames);
                 *event_bytes += frames.len() - length_before;
@@ -51,14 +53,19 @@ impl Outlet {
         matches!(self, Self::Socket { frames, .. } if frames.len() >= BACKLOG_BYTES)
     }
 
+    /// Whether the socket holds so many replies that another burst of them must not be added.
+    pub(crate) fn is_sending_much(&self) -> bool {
+        matches!(self, Self::Socket { taken_bytes, .. } if *taken_bytes >= 16 * BACKLOG_BYTES)
+    }
+
     /// Trades the frames for `spare`, an empty buffer.
     pub(crate) fn take_frames(&mut self, spare: &mut Vec<u8>) {
         if spare.capacity() > 2 * BACKLOG_BYTES {
             *spare = Vec::new();
         }
-        if let Self::Socket { frames, event_bytes } = self {
+        if let Self::Socket { frames, event_bytes, taken_bytes } = self {
             std::mem::swap(frames, spare);
-            *event_bytes = 0;
+            (*event_bytes, *taken_bytes) = (0, spare.len());
         }
     }
 }

@@ -25,13 +25,20 @@ use crate::statistics::Reason;
 const MAX_WRITES: usize = 2048;
 const MAX_WRITE_BYTES: usize = 2 << 20;
 
-/// The most requests left for the apply loop. It cannot wait for a slow reader, so this bounds their replies.
+/// The most reads left for the apply loop. It cannot wait for a slow reader, so this bounds their replies.
 const MAX_DEFERRED: usize = 32;
 
 /// A request as it arrived.
 pub(crate) struct Call {
     pub(crate) xid: i32,
     pub(crate) request: Result<Request, RequestError>,
+}
+
+impl Call {
+    /// What it counts for against [`MAX_DEFERRED`].
+    fn reads(&self) -> usize {
+        if let Ok(Request::MultiRead(reads)) = &self.request { reads.len().max(1) } else { 1 }
+    }
 }
 
 enum Started {
@@ -152,7 +159,7 @@ impl Pipeline {
                     answered += 1;
                 }
                 Err(call) => {
-                    self.deferred += 1;
+                    self.deferred += call.reads();
                     self.started.push_back(Started::Deferred(call));
                 }
             }
@@ -206,7 +213,8 @@ impl Pipeline {
             // These change who the caller is or end the connection, so nothing may be started around them.
             Ok(Request::Auth { .. } | Request::Sasl { .. } | Request::Reconfig(_))
             | Err(RequestError::UnknownOpcode(_)) => !self.started.is_empty(),
-            _ => self.deferred >= MAX_DEFERRED,
+            _ if self.started.is_empty() => false,
+            _ => self.deferred + call.reads() > MAX_DEFERRED || self.outlet.is_sending_much(),
         };
         must_wait.then_some(Holdup::Pending)
     }
@@ -274,7 +282,7 @@ impl Pipeline {
         while let Some(Started::Deferred(call)) =
             self.started.pop_front_if(|next| matches!(next, Started::Deferred(_)))
         {
-            self.deferred -= 1;
+            self.deferred -= call.reads();
             self.answer(call, replica, state);
             replies += 1;
         }
