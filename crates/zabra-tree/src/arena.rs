@@ -82,12 +82,15 @@ impl<T: Clone + Fingerprint> Arena<T> {
     /// Fills or empties a slot and returns what it held.
     pub(crate) fn replace(&mut self, slot: u32, value: Option<T>) -> Option<T> {
         let (page, offset) = locate(slot);
+        // A stored tree may skip many pages. They share one until they are written to.
+        let mut empty = None;
         while self.pages.len() <= page {
             self.pages_with_room.insert(self.pages.len());
-            self.pages.push(Arc::new(std::array::from_fn(|_| None)));
+            self.pages.push(empty.get_or_insert_with(|| Arc::new(std::array::from_fn(|_| None))).clone());
             self.occupied.push(0);
             self.is_changed.push(false);
         }
+        drop(empty);
         let was_full = self.occupied[page] == u64::MAX;
         self.occupied[page] = self.occupied[page] & !(1 << offset) | u64::from(value.is_some()) << offset;
         match (was_full, self.occupied[page] == u64::MAX) {
