@@ -51,7 +51,8 @@ pub enum Update {
 }
 
 impl Update {
-    /// Brings a mirror up to date. It then equals the tree as of this update, metadata included.
+    /// Brings a mirror up to date. It then equals the tree as of this update, metadata included, except
+    /// for what a [`Stat`](crate::Stat) says of children that are unreadable or outside the [`Scope`].
     pub fn apply_to(self, mirror: &mut BTreeMap<String, Value>, root: &str) {
         match self {
             Self::Copy { znodes, .. } => *mirror = znodes,

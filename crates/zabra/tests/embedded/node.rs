@@ -204,3 +204,24 @@ fn futures_are_send_and_need_no_tokio_runtime() {
         node.shutdown().await.unwrap();
     });
 }
+
+#[tokio::test]
+async fn a_peer_of_another_ensemble_is_refused_though_it_has_the_secret() {
+    let (directory, secret) = (tempdir().unwrap(), generate_secret().unwrap());
+    let start = async |ensemble: &str, id: u64, addresses: &[String]| {
+        let builder = member(id, &directory.path().join(ensemble), addresses).secret(&secret);
+        builder.peer_listener(&addresses[id as usize - 1]).start().await.unwrap()
+    };
+    let addresses = addresses_of(&reserve_members()[..2]);
+    for ensemble in ["ours", "theirs"] {
+        let (first, second) = tokio::join!(start(ensemble, 1, &addresses), start(ensemble, 2, &addresses));
+        tokio::try_join!(first.ready(PATIENCE), second.ready(PATIENCE)).unwrap();
+        soon(futures_util::future::try_join(first.shutdown(), second.shutdown())).await.unwrap();
+    }
+    let (ours, theirs) = tokio::join!(start("ours", 1, &addresses), start("theirs", 2, &addresses));
+    for node in [&ours, &theirs] {
+        let complaint = async || node.ready(Duration::from_millis(100)).await.unwrap_err().to_string();
+        until(async || complaint().await.contains("belongs to another ensemble")).await;
+    }
+    soon(futures_util::future::try_join(ours.shutdown(), theirs.shutdown())).await.unwrap();
+}

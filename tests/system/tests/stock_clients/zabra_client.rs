@@ -9,6 +9,8 @@ use crate::suite::{LONG_SESSION, Listening, OverTcp, client_suite};
 struct ZooKeeper(Ensemble);
 
 impl Listening for ZooKeeper {
+    const IS_ZABRA: bool = false;
+
     async fn start() -> Self {
         let server = Ensemble::builder(Server::ZooKeeper, 1)
             .set("minSessionTimeout", 2000)

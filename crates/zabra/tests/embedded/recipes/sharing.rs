@@ -39,7 +39,7 @@ async fn a_counter_never_adds_twice_for_a_lost_reply() {
     proxy.lose_reply_after(0);
     assert_eq!(counter.add(1).await, Ok(2));
     proxy.lose_reply_after(1);
-    assert_eq!((counter.add(1).await, counter.get().await), (Err(Error::OutcomeUnknown), Ok(3)));
+    assert_eq!((counter.add(1).await, counter.get().await), (Ok(3), Ok(3)));
 }
 
 #[tokio::test]

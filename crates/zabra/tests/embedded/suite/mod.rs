@@ -1,6 +1,7 @@
 //! The client's whole API, written once for every transport and server.
 
 pub mod access;
+pub mod extensions;
 pub mod sessions;
 pub mod watches;
 pub mod znodes;
@@ -17,6 +18,9 @@ pub const LONG_SESSION: Duration = Duration::from_secs(40);
 
 /// A new, empty ensemble that allows TTL znodes, reaps often, and grants session timeouts of 2 to 40 s.
 pub trait Setup {
+    /// Whether the server has zabra's extensions.
+    const IS_ZABRA: bool = true;
+
     async fn start() -> Self;
 
     /// A client over the transport under test.
@@ -38,6 +42,8 @@ pub trait Setup {
 
 /// A server that listens on a port, and is set up as [`Setup`] says.
 pub trait Listening {
+    const IS_ZABRA: bool = true;
+
     async fn start() -> Self;
 
     fn address(&self) -> SocketAddr;
@@ -50,6 +56,8 @@ pub struct OverTcp<S> {
 }
 
 impl<S: Listening> Setup for OverTcp<S> {
+    const IS_ZABRA: bool = S::IS_ZABRA;
+
     async fn start() -> Self {
         let server = S::start().await;
         Self { proxy: Proxy::to(server.address()).await, server }
@@ -85,7 +93,7 @@ macro_rules! client_suite {
     (over_tcp: $tcp:ty) => {
         $crate::suite::client_suite!($tcp);
         $crate::suite::client_suite!(@tests $tcp:
-            sessions::a_lost_reply_leaves_a_write_unknown_and_repeats_a_read,
+            sessions::a_lost_reply_repeats_a_read_and_on_zabra_a_write,
             sessions::a_connect_string_carries_a_chroot_and_a_connector_credentials,
         );
     };
@@ -104,6 +112,9 @@ macro_rules! client_suite {
             znodes::a_transaction_applies_all_parts_or_names_the_one_that_failed,
             znodes::mistakes_are_told_apart_and_cost_no_connection,
             znodes::pipelined_requests_take_effect_in_order,
+            extensions::a_listing_is_in_order_of_name_with_the_detail_asked_for,
+            extensions::delete_tree_takes_all_or_nothing_and_fires_the_usual_events,
+            extensions::what_has_no_fallback_works_or_says_that_it_needs_zabra,
             access::acls_admit_only_those_they_name,
             access::a_chroot_is_hidden_in_every_path,
             watches::a_watch_fires_for_its_own_kind_of_change,

@@ -94,10 +94,11 @@ pub async fn closing_or_dropping_a_client_ends_its_session(setup: &impl Setup) {
     tokio::time::timeout(LONG_SESSION / 2, both_gone).await.unwrap();
 }
 
-pub async fn a_lost_reply_leaves_a_write_unknown_and_repeats_a_read(setup: &OverTcp<impl Listening>) {
+pub async fn a_lost_reply_repeats_a_read_and_on_zabra_a_write<S: Listening>(setup: &OverTcp<S>) {
     let zk = setup.client().await;
     setup.proxy.lose_reply_after(0);
-    assert_eq!(zk.create("/applied", "1", Persistent).await, Err(Error::OutcomeUnknown));
+    let created = zk.create("/applied", "1", Persistent).await.map(|created| created.path);
+    assert_eq!(created, if S::IS_ZABRA { Ok("/applied".to_owned()) } else { Err(Error::OutcomeUnknown) });
     setup.proxy.lose_reply_after(0);
     assert_eq!(zk.get("/applied").await.unwrap().0, "1");
     assert!(!setup.proxy.disarm());

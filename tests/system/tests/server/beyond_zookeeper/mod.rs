@@ -3,9 +3,11 @@
 mod backup;
 mod environment;
 mod http;
+mod limits;
 mod load;
 mod lock;
 mod membership;
+mod overload;
 mod program;
 mod terminal;
 mod znodes;

@@ -103,8 +103,37 @@ fn watch_prints_each_change() {
     assert!(text.succeed().ends_with(&format!("{:#x} created /a\n", client.stat("/a").unwrap().czxid)));
     let events: Vec<Value> =
         lines.succeed().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let event = |zxid: i64, kind: &str| json!({ "zxid": zxid, "type": kind, "path": "/a/b" });
-    assert_eq!(events[1..], [event(stat.czxid, "created"), event(stat.mzxid, "changed")]);
+    let now = zabra.json(&["stat", "/a/b"]);
+    let mut at_first = now.clone();
+    (at_first["mzxid"], at_first["mtime"]) = (now["czxid"].clone(), now["ctime"].clone());
+    (at_first["version"], at_first["dataLength"]) = (json!(0), json!(0));
+    let created =
+        json!({ "zxid": stat.czxid, "type": "created", "path": "/a/b", "stat": at_first, "data": "" });
+    let changed =
+        json!({ "zxid": stat.mzxid, "type": "changed", "path": "/a/b", "stat": now, "data": "new" });
+    assert_eq!(events[1..], [created, changed]);
+}
+
+#[test]
+fn watch_goes_on_from_a_zxid_that_the_member_remembers() {
+    let server = standalone().set("zabra.historyChanges", 3).start();
+    let (zabra, mut client) = (Zabra::client_of(&server), server.client(0));
+    client.create("/a", "");
+    client.create("/a/b", "");
+    let zxids = ["1", "2", "3"].map(|data| client.set("/a/b", data).mzxid);
+    for from in [zxids[0].to_string(), format!("{:#x}", zxids[0])] {
+        let lines = zabra.text(&["watch", "-r", "/a", "--from", &from, "--count", "2", "--json"]);
+        let changes = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let told: Vec<Value> = changes.map(|c| json!([c["zxid"], c["type"], c["path"], c["data"]])).collect();
+        assert_eq!(
+            told,
+            [json!([zxids[1], "changed", "/a/b", "2"]), json!([zxids[2], "changed", "/a/b", "3"])]
+        );
+    }
+    let behind = zabra.run(&["watch", "-r", "/a", "--from", "1"]);
+    assert_eq!((behind.status.code(), &behind.stdout[..]), (Some(1), &b""[..]));
+    assert!(String::from_utf8_lossy(&behind.stderr).contains("too far behind"));
+    assert_eq!(zabra.run(&["watch", "/a", "--from", "0xg"]).status.code(), Some(2));
 }
 
 #[test]
