@@ -179,6 +179,13 @@ fn a_mangled_command_is_refused_or_applies_and_never_grows_much() {
 }
 
 #[test]
+fn a_refusal_without_a_code_is_not_a_command() {
+    let (txns, mut bytes) = (vec![Txn::Write(Op::Refused(Code::Other(0)))], Vec::new());
+    encode_command(Command { caller: Caller::default(), txns }, &mut bytes);
+    assert_eq!(decode_commands(bytes.into()).unwrap_err().to_string(), "a refusal has no code");
+}
+
+#[test]
 fn a_mangled_page_is_refused_or_gives_the_same_znodes() {
     let (mut random, mut replica) = (fastrand::Rng::with_seed(1), Replica::of(Tree::default()));
     writes().into_iter().for_each(|txn| drop(replica.apply(txn)));

@@ -146,6 +146,8 @@ fn decode_op(op: proto::Op) -> Result<Op, RecordError> {
         Kind::SetData => Op::SetData { path, data, version },
         Kind::SetAcl => Op::SetAcl { path, acl: decode_acl(acl), version },
         Kind::Check => Op::Check { path, version },
+        // Kept as an outcome, that would be stored as a success with no result.
+        Kind::Refused if code == 0 => return Err(invalid("a refusal has no code")),
         Kind::Refused => Op::Refused(Code::from_number(code)),
     })
 }
