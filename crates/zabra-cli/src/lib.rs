@@ -25,6 +25,10 @@ use crate::config::Source;
 use crate::output::Output;
 use crate::remote::Remote;
 
+/// glibc's allocator takes a fifth of the time of a pipelined write.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// ZooKeeper-compatible coordination, with no JVM.
 #[derive(Parser)]
 #[command(name = "zabra", version)]
