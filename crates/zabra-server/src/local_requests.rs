@@ -99,7 +99,10 @@ impl Pipeline {
     }
 
     fn read_changes(&self, query: &ChangeQuery, state: &State) -> Result<Response, Code> {
-        let changes = state.history.read(&state.tree, &self.caller, query)?;
+        let mut changes = state.history.read(&state.tree, &self.caller, query)?;
+        changes
+            .changes
+            .pop_if(|last| zabra_store::faults::is_planted("drop-a-change") && last.zxid % 20 == 0);
         if query.watch && changes.is_current {
             let kind = if query.is_recursive { WatchKind::Recursive } else { WatchKind::Persistent };
             state.followers.lock().add(self.caller.connection, &query.path, kind)?;

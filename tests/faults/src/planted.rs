@@ -48,6 +48,8 @@ pub(crate) const ALL: &[PlantedBug] = &[
         workload: "set",
         fault: "truncate",
     },
+    PlantedBug { name: "apply-a-resent-write", breaks: ExactlyOnce, workload: "once", fault: "kill" },
+    PlantedBug { name: "drop-a-change", breaks: ChangeStreams, workload: "mirror", fault: "kill" },
 ];
 
 /// The violation that gave `bug` away, if any did.

@@ -45,6 +45,7 @@ impl Plan<'_> {
     /// Always the first, which loses nothing, and four others.
     fn choose_workloads(&self, random: &mut Rng) -> Vec<&'static Workload> {
         let mut chosen = workloads::ALL.to_vec();
+        chosen.retain(|it| !self.target.is_zookeeper() || !workloads::NEED_EXTENSIONS.contains(&it.name));
         random.shuffle(&mut chosen[1..]);
         chosen.truncate(5);
         if self.workloads.is_empty() { chosen } else { self.workloads.clone() }

@@ -18,6 +18,8 @@ pub(crate) enum Promise {
     InvisibleElections,
     DamageIsNeverServed,
     Locks,
+    ExactlyOnce,
+    ChangeStreams,
     Progress,
 }
 
@@ -41,6 +43,8 @@ impl fmt::Display for Promise {
             Self::InvisibleElections => "invisible-elections",
             Self::DamageIsNeverServed => "damage-is-never-served",
             Self::Locks => "locks",
+            Self::ExactlyOnce => "exactly-once",
+            Self::ChangeStreams => "change-streams",
             Self::Progress => "progress",
         })
     }

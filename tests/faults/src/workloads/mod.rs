@@ -2,7 +2,10 @@
 
 mod bank;
 mod locks;
+mod mirror;
+mod once;
 mod pipeline;
+mod proxied;
 mod register;
 mod sequence;
 pub(crate) mod sessions;
@@ -44,7 +47,12 @@ pub(crate) const ALL: &[&Workload] = &[
     &watches::WORKLOAD,
     &sessions::WORKLOAD,
     &locks::WORKLOAD,
+    &once::WORKLOAD,
+    &mirror::WORKLOAD,
 ];
+
+/// The workloads that ZooKeeper cannot serve.
+pub(crate) const NEED_EXTENSIONS: [&str; 2] = [once::WORKLOAD.name, mirror::WORKLOAD.name];
 
 pub(crate) fn named(name: &str) -> Option<&'static Workload> {
     ALL.iter().copied().find(|workload| workload.name == name)
