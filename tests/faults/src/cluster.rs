@@ -92,6 +92,8 @@ impl<'a> Cluster<'a> {
         } else {
             // Fills within seconds, so that its filling does not look like a leak.
             text.push_str("zabra.historyBytes=262144\n");
+            // Both kinds of runtime, whatever this machine's cores would choose.
+            writeln!(text, "zabra.threads={}", 1 + index % 2)?;
             writeln!(text, "zabra.secretFile={}", secret.display())?;
             writeln!(text, "zabra.checkpointBytes={}", self.setup.checkpoint_bytes)?;
         }

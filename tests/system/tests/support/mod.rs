@@ -21,7 +21,8 @@ pub fn server() -> Server {
 
 /// Three members of the server under test.
 pub fn trio() -> EnsembleBuilder {
-    Ensemble::builder(server(), 3)
+    // Several threads even on a small machine. The embedded tests have one.
+    Ensemble::builder(server(), 3).set("zabra.threads", 2)
 }
 
 /// Waits until every running member reports one and the same digest of its tree.
