@@ -11,7 +11,7 @@ use crate::system::{System, hosts, median, typical_memory_mib};
 
 pub(crate) const VALUE_BYTES: usize = 100;
 
-/// Each rate, latency and gap is the median of this many runs.
+/// Each figure under load, and each gap, is the median of this many runs. Those of 1M znodes are taken once.
 pub(crate) const RUNS: usize = 3;
 const RUN_TIME: Duration = Duration::from_secs(3);
 

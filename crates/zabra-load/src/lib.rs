@@ -1,7 +1,7 @@
 //! A light load generator for anything that speaks ZooKeeper's protocol.
 //!
 //! It runs on one thread and works on raw frames, so that it takes little from the servers it shares a
-//! machine with. Every reply is checked: its order, its code, and that it is about the right znode.
+//! machine with. Every reply is checked: its order, its code, and its contents.
 
 mod connection;
 mod keys;

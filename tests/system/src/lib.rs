@@ -11,3 +11,7 @@ mod recipes {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/extensions.md")]
+mod extensions {}
