@@ -18,7 +18,7 @@ use crate::secret::Tls;
 use crate::service::{Service, failed};
 use crate::{Failure, Order, OrderError, Secret, network};
 
-/// What an operator sends first on the client port. The member answers with [`OPERATOR_WELCOME`] if it has a
+/// What an operator sends first on the client port. The member answers with `OPERATOR_WELCOME` if it has a
 /// secret, and TLS follows.
 pub const OPERATOR_WORD: [u8; 4] = *b"zadm";
 pub(crate) const OPERATOR_WELCOME: u8 = b'+';
