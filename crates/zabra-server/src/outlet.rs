@@ -49,8 +49,18 @@ impl Outlet {
         Ok(())
     }
 
+    pub(crate) fn queued_bytes(&self) -> usize {
+        if let Self::Socket { frames, .. } = self { frames.len() } else { 0 }
+    }
+
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        if let Self::Socket { frames, .. } = self {
+            frames.reserve(bytes);
+        }
+    }
+
     pub(crate) fn is_backed_up(&self) -> bool {
-        matches!(self, Self::Socket { frames, .. } if frames.len() >= BACKLOG_BYTES)
+        self.queued_bytes() >= BACKLOG_BYTES
     }
 
     /// Whether the socket holds so many replies that another burst of them must not be added.

@@ -294,8 +294,11 @@ impl Pipeline {
         while let Some(Started::Deferred(call)) =
             self.started.pop_front_if(|next| matches!(next, Started::Deferred(_)))
         {
-            self.deferred -= call.reads();
+            let (reads, queued_before) = (call.reads(), self.outlet.queued_bytes());
+            self.deferred -= reads;
             self.answer(call, replica, state);
+            // Room for the others at once. Growing by doubling would leave a copy of large replies at each step.
+            self.outlet.reserve((self.outlet.queued_bytes() - queued_before) / reads * self.deferred);
             replies += 1;
         }
         Some((replies, since))
