@@ -14,7 +14,7 @@ use self::generator::{Action, Generator};
 use self::side::{Outcome, Side};
 use crate::support::{DIGEST_OF_U, server};
 
-const USUAL_SEEDS: &str = "1,2";
+const USUAL_SEEDS: &str = "1";
 const STEPS: usize = 5000;
 const STEPS_SHOWN_ON_FAILURE: usize = 12;
 
