@@ -109,7 +109,7 @@ impl<'a> Nemesis<'a> {
             let output = member.output_of_last_run();
             let last_words = output.lines().last().unwrap_or_default();
             let is_for_damage = condition.is_damaged && last_words.contains("is damaged");
-            let is_excused = condition.may_exit || is_for_damage;
+            let is_excused = condition.may_exit || condition.has_hit_a_crash_point || is_for_damage;
             // It may come upon damage while it runs, but the next start must deal with that.
             condition.stops_for_damage += usize::from(is_for_damage);
             if is_for_damage && condition.stops_for_damage == 3 {

@@ -103,10 +103,7 @@ pub(super) fn crash_at(nemesis: &mut Nemesis<'_>, victims: &[usize], point: &str
 
 /// Waits for one of `victims` to crash. Half of the time, the crash is a power cut.
 fn await_crash(nemesis: &mut Nemesis<'_>, victims: &[usize], point: &str) -> Strike {
-    for &victim in victims {
-        let condition = &mut nemesis.conditions[victim];
-        (condition.may_exit, condition.has_hit_a_crash_point) = (true, false);
-    }
+    victims.iter().for_each(|&victim| nemesis.conditions[victim].has_hit_a_crash_point = false);
     let crashed = |nemesis: &Nemesis<'_>| -> Vec<usize> {
         victims.iter().copied().filter(|&victim| nemesis.conditions[victim].has_hit_a_crash_point).collect()
     };
