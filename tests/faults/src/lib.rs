@@ -14,6 +14,7 @@ mod lone;
 mod nemesis;
 mod network;
 mod planted;
+mod probe;
 mod proxy;
 mod run;
 mod seeds;

@@ -19,6 +19,8 @@ pub(crate) struct Fault {
     pub(crate) works_on_zookeeper: bool,
     /// Whether it is a story of its own, which another fault would spoil.
     pub(crate) stands_alone: bool,
+    /// Whether, by itself, it leaves a majority that can all reach each other.
+    pub(crate) spares_a_majority: bool,
 }
 
 const NONE: RangeInclusive<u64> = 0..=0;
@@ -30,7 +32,7 @@ const fn fault(
     strike: fn(&mut Nemesis<'_>) -> Strike,
     hold_ms: RangeInclusive<u64>,
 ) -> Fault {
-    Fault { name, strike, hold_ms, works_on_zookeeper: false, stands_alone: false }
+    Fault { name, strike, hold_ms, works_on_zookeeper: false, stands_alone: false, spares_a_majority: false }
 }
 
 impl Fault {
@@ -40,6 +42,10 @@ impl Fault {
 
     const fn alone(self) -> Self {
         Self { stands_alone: true, ..self }
+    }
+
+    const fn sparing_a_majority(self) -> Self {
+        Self { spares_a_majority: true, ..self }
     }
 }
 
@@ -52,9 +58,9 @@ pub(crate) const ALL: &[Fault] = &[
     fault("crash-in-files", process::crash_in_files, BRIEF),
     fault("clock", process::clock, BRIEF),
     fault("membership", process::membership, BRIEF),
-    fault("partition", network::partition, LONG).on_zookeeper_too(),
-    fault("bridge", network::bridge, LONG).on_zookeeper_too(),
-    fault("one-way", network::one_way, LONG).on_zookeeper_too(),
+    fault("partition", network::partition, LONG).sparing_a_majority().on_zookeeper_too(),
+    fault("bridge", network::bridge, LONG).sparing_a_majority().on_zookeeper_too(),
+    fault("one-way", network::one_way, LONG).sparing_a_majority().on_zookeeper_too(),
     fault("delay", network::delay, LONG).on_zookeeper_too(),
     fault("reset", network::reset, NONE).on_zookeeper_too(),
     fault("power-loss", disk::power_loss, BRIEF),
