@@ -34,7 +34,8 @@ pub(crate) fn judge(history: &History) -> Verdict {
                 verdict
                     .expect(Promise::OneOrder, are_equal, || format!("the members ended with {digests:?}"));
             }
-            Record::Failover { leader, start, end } => {
+            Record::Failover { leader, start, end, probes } => {
+                probes_survive(probes, *leader, *end, &mut verdict);
                 connections_survive(history, *leader, *start..*end, &mut verdict);
             }
             _ => {}
@@ -158,7 +159,19 @@ fn sessions_expire_no_earlier_than_promised(history: &History, verdict: &mut Ver
     }
 }
 
-/// No connection to another member is lost while the leader is replaced.
+/// The probes are known to have been connected throughout, so they are a failover's evidence.
+fn probes_survive(probes: &[(usize, Option<String>)], leader: usize, end: Time, verdict: &mut Verdict) {
+    for (member, loss) in probes {
+        verdict.expect(Promise::InvisibleElections, loss.is_none(), || {
+            let (end, cause) = (seconds(end), loss.as_deref().unwrap_or_default());
+            format!("by {end}, a probe lost member {member} ({cause}) while member {leader} was replaced")
+        });
+    }
+    verdict.require(Promise::InvisibleElections, "probes of a failover", probes.len(), 1);
+}
+
+/// No workload loses a connection to another member while the leader is replaced. One that lost none is no
+/// evidence, since it may have hung up by itself.
 fn connections_survive(history: &History, leader: usize, span: std::ops::Range<Time>, verdict: &mut Verdict) {
     // A connection that had not been heard from just before may have been lost to an earlier fault.
     let lately = span.start.saturating_sub(500_000)..span.start;
@@ -181,8 +194,8 @@ fn connections_survive(history: &History, leader: usize, span: std::ops::Range<T
             ));
         }
     }
-    for loss in connections.into_values() {
-        let explain = || format!("{} while member {leader} was replaced", loss.clone().unwrap_or_default());
-        verdict.expect(Promise::InvisibleElections, loss.is_none(), explain);
+    for loss in connections.into_values().flatten() {
+        let explain = || format!("{loss} while member {leader} was replaced");
+        verdict.expect(Promise::InvisibleElections, false, explain);
     }
 }

@@ -161,6 +161,8 @@ pub(crate) enum Record {
         leader: usize,
         start: Time,
         end: Time,
+        /// The `myid` of each other member, and why the probe connected to it was lost, if it was.
+        probes: Vec<(usize, Option<String>)>,
     },
     /// Each member's digest, at one zxid.
     Digests(Vec<String>),

@@ -1,13 +1,15 @@
 //! Faults of processes, of their clocks, and of the membership.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use zabra_harness::Signal;
+use zabra_harness::{Signal, request};
 
 use super::{Strike, disk, ids};
 use crate::damage::{LOG, files_under};
 use crate::history::Record;
 use crate::nemesis::Nemesis;
+use crate::probe::Probe;
 use crate::shim::Control;
 
 /// Those that any busy member passes.
@@ -25,6 +27,9 @@ const CRASH_POINTS: [&str; 8] = [
 /// Those on the way from a leader's snapshot to serving again.
 const SNAPSHOT_CRASH_POINTS: [&str; 4] =
     ["snapshot-received", "checkpoint-written", "snapshot-stored", "purge-recorded"];
+
+/// Only a member that has fallen silent takes this long, however busy the machine.
+const PROBE_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn kill(nemesis: &mut Nemesis<'_>) -> Strike {
     let victims = nemesis.victims();
@@ -45,6 +50,13 @@ pub(super) fn failover(nemesis: &mut Nemesis<'_>) -> Strike {
     nemesis.wait(500);
     let Some(leader) = nemesis.cluster.leader() else { return Ok(None) };
     let others: Vec<usize> = nemesis.cluster.all().into_iter().filter(|&member| member != leader).collect();
+    let connect =
+        |&member: &usize| Probe::connect(nemesis.cluster.members[member].client_address, PROBE_PATIENCE);
+    // Without its probes, or if the leader has changed meanwhile, the strike would show nothing.
+    let probes: anyhow::Result<Vec<Probe>> = others.iter().map(connect).collect();
+    let Some(probes) = probes.ok().filter(|_| nemesis.cluster.leader() == Some(leader)) else {
+        return Ok(None);
+    };
     let (start, way) = (nemesis.recorder.now(), nemesis.random.usize(..5));
     match way {
         0 => _ = nemesis.kill(&[leader]),
@@ -55,7 +67,10 @@ pub(super) fn failover(nemesis: &mut Nemesis<'_>) -> Strike {
     }
     // Longer than a member that is out of touch keeps its clients.
     nemesis.wait(3000);
-    nemesis.recorder.record(Record::Failover { leader: leader + 1, start, end: nemesis.recorder.now() });
+    let end = nemesis.recorder.now();
+    let loss_of = |mut probe: Probe| probe.call(&request::exists("/")).err().map(|cause| cause.to_string());
+    let probes = others.iter().map(|member| member + 1).zip(probes.into_iter().map(loss_of)).collect();
+    nemesis.recorder.record(Record::Failover { leader: leader + 1, start, end, probes });
     let how = ["is killed", "is stopped", "is paused", "is cut off", "hands over"][way];
     Ok(Some(format!("leader {} {how}", ids(&[leader]))))
 }

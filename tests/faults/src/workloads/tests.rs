@@ -173,6 +173,23 @@ fn only_the_old_leader_may_drop_its_clients() {
         let read = done(10, Action::Get, "/a", Answer::default());
         let loss = Record::Disconnected { by: read.by.clone(), at: 30, cause: String::new() };
         let leader = if is_wrong { 1 } else { read.by.member };
-        vec![Record::Operation(read), loss, Record::Failover { leader, start: 20, end: 40 }]
+        vec![
+            Record::Operation(read),
+            loss,
+            Record::Failover { leader, start: 20, end: 40, probes: vec![(3, None)] },
+        ]
     });
+}
+
+#[test]
+fn a_failover_needs_probes_and_must_keep_them() {
+    let failover = |probes| Record::Failover { leader: 1, start: 20, end: 40, probes };
+    assert_tells_apart("set", InvisibleElections, |is_wrong| {
+        vec![failover(vec![(2, None), (3, is_wrong.then(|| "closed".to_owned()))])]
+    });
+    for probes in [vec![], vec![(2, None)]] {
+        let began = Record::Began { seed: 0, members: 3, is_zookeeper: false, workloads: Vec::new() };
+        let verdict = judge(&History(vec![began, failover(probes.clone()), Record::Ended]));
+        assert_eq!(verdict.has_passed(), !probes.is_empty(), "{verdict}");
+    }
 }
