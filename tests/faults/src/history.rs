@@ -150,6 +150,13 @@ pub(crate) enum Record {
         cause: String,
     },
     Held(Tenure),
+    /// A guard of `path` set a znode to its token, in its own transaction.
+    Fenced {
+        path: String,
+        token: Zxid,
+        /// The version that it made, or `None` if it was refused as no longer held.
+        version: Option<i32>,
+    },
     Fault {
         kind: String,
         start: Time,

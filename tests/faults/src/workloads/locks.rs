@@ -1,10 +1,12 @@
-//! The lock and election recipes of zabra's own client: never two holders at once, and growing tokens.
+//! The lock and election recipes of zabra's own client: never two holders at once, growing tokens, and no
+//! write by a former holder.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
-use zabra::Client;
 use zabra::recipes::Guard;
+use zabra::{Client, Error, Transaction};
+use zabra_types::{OpResult, Zxid};
 
 use super::Workload;
 use crate::history::{History, Record, Tenure, seconds};
@@ -14,6 +16,10 @@ use crate::verdict::{Promise, Verdict};
 const LOCK: &str = "/lock";
 const ELECTION: &str = "/election";
 
+/// What the holders of each write their tokens to.
+const LOCK_REGISTER: &str = "/fenced-by-lock";
+const ELECTION_REGISTER: &str = "/fenced-by-election";
+
 /// Shorter than many faults, so that holders do lose what they hold.
 const SESSION_TIMEOUT: Duration = Duration::from_millis(2500);
 
@@ -21,7 +27,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) const WORKLOAD: Workload = Workload {
     name: "locks",
-    znodes: &[],
+    znodes: &[LOCK_REGISTER, ELECTION_REGISTER],
     clients: &[
         |it| contend(it, LOCK),
         |it| contend(it, LOCK),
@@ -43,14 +49,17 @@ fn contend(session: &mut Session<'_>, path: &str) {
                 break client;
             }
         };
+        let mut stale: Option<FencedWrite> = None;
         loop {
             // Dropping the guard releases. After an error, the next turn is the retry.
             if path == LOCK {
                 if let Ok(guard) = client.lock(path).await {
                     hold(session, path, &guard).await;
+                    write(session, path, &guard, &mut stale).await;
                 }
             } else if let Ok(leadership) = client.election(path).campaign("").await {
                 hold(session, path, &leadership).await;
+                write(session, path, &leadership, &mut stale).await;
             }
             sleep(POLL_INTERVAL).await;
         }
@@ -90,8 +99,49 @@ async fn hold(session: &mut Session<'_>, path: &str, guard: &Guard) {
     }
 }
 
+/// A guard's token, and its transaction that writes it.
+type FencedWrite = (Zxid, Transaction);
+
+/// Ends a turn with a write, whether or not the guard is still held. Then comes one kept from the turn before,
+/// as from a holder that was paused: its session may well be alive, so that only the fence can stop it.
+async fn write(session: &Session<'_>, path: &str, guard: &Guard, stale: &mut Option<FencedWrite>) {
+    let register = if path == LOCK { LOCK_REGISTER } else { ELECTION_REGISTER };
+    let token = guard.fencing_token();
+    let prepare = || -> FencedWrite { (token, guard.transaction().set(register, token.to_string())) };
+    for (token, transaction) in [Some(prepare()), stale.replace(prepare())].into_iter().flatten() {
+        let version = match transaction.commit().await.as_deref() {
+            Ok([OpResult::Updated(stat)]) => Some(stat.version),
+            Err(Error::LockLost) => None,
+            _ => continue,
+        };
+        session.stage.recorder.record(Record::Fenced { path: path.to_owned(), token, version });
+    }
+}
+
+fn tokens_never_fall(history: &History, path: &str, verdict: &mut Verdict) {
+    let (mut writes, mut refusals): (Vec<(i32, Zxid)>, usize) = (Vec::new(), 0);
+    for record in &history.0 {
+        match record {
+            Record::Fenced { path: held, token, version } if held == path => match version {
+                Some(version) => writes.push((*version, *token)),
+                None => refusals += 1,
+            },
+            _ => {}
+        }
+    }
+    writes.sort_unstable();
+    for (&(_, earlier), &(version, token)) in writes.iter().zip(writes.iter().skip(1)) {
+        let explain =
+            || format!("under {path}, token {token:#x} wrote version {version} after token {earlier:#x}");
+        verdict.expect(Promise::Locks, earlier <= token, explain);
+    }
+    verdict.require(Promise::Locks, &format!("fenced writes under {path}"), writes.len(), 3);
+    verdict.require(Promise::Locks, &format!("refusals of former holders of {path}"), refusals, 1);
+}
+
 fn check(history: &History, verdict: &mut Verdict) {
     for path in [LOCK, ELECTION] {
+        tokens_never_fall(history, path, verdict);
         let mut tenures: Vec<&Tenure> = Vec::new();
         for record in &history.0 {
             match record {

@@ -161,6 +161,18 @@ fn holders_neither_overlap_nor_share_a_token() {
 }
 
 #[test]
+fn a_former_holder_writes_nothing_after_a_later_one() {
+    let fenced = |token, version| Record::Fenced { path: "/lock".to_owned(), token, version };
+    assert_tells_apart("locks", Locks, |is_wrong| {
+        vec![fenced(1, Some(1)), fenced(2, Some(2)), fenced(1, is_wrong.then_some(3))]
+    });
+    // Versions give the order, however late a reply comes.
+    assert_tells_apart("locks", Locks, |is_wrong| {
+        vec![fenced(2, Some(2)), fenced(1, Some(if is_wrong { 3 } else { 1 }))]
+    });
+}
+
+#[test]
 fn digests_must_be_equal() {
     assert_tells_apart("set", OneOrder, |is_wrong| {
         vec![Record::Digests(vec!["1".to_owned(), if is_wrong { "2" } else { "1" }.to_owned()])]
