@@ -57,7 +57,7 @@ pub(crate) enum Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub(crate) zxid: Zxid,
-    /// The znode's version, after a get or a set.
+    /// The znode's version, after a get or a set. Its cversion, after a listing that asked for the Stat.
     pub(crate) version: i32,
     /// The data of each znode that was read.
     pub(crate) values: Vec<i64>,

@@ -281,7 +281,10 @@ fn summarise(response: Response, answer: &mut Answer) {
             answer.values.push(number_in(data.as_deref()));
             answer.version = stat.version;
         }
-        Response::Children { names, .. } => answer.names = names,
+        Response::Children { names, stat } => {
+            answer.names = names;
+            answer.version = stat.map_or(0, |stat| stat.cversion);
+        }
         Response::MultiRead(parts) => parts.into_iter().flatten().for_each(|part| summarise(part, answer)),
         _ => {}
     }

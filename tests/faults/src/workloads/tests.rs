@@ -133,6 +133,23 @@ fn events_come_in_zxid_order() {
 }
 
 #[test]
+fn events_for_children_are_neither_lost_nor_doubled() {
+    let by = Witness { workload: "watches".to_owned(), ..Witness::default() };
+    for (path, due) in [("/watched-parent", 2), ("/watched-parent-once", 1)] {
+        let list = |start, cversion| {
+            let listing = done(start, Action::List, path, at(start as Zxid, cversion, &[]));
+            records([Operation { by: by.clone(), ..listing }])
+        };
+        let event = Record::Notified { by: by.clone(), at: 15, path: path.to_owned(), zxid: -1 };
+        for wrong in [due - 1, due + 1] {
+            assert_tells_apart("watches", Watches, |is_wrong| {
+                [list(10, 3), vec![event.clone(); if is_wrong { wrong } else { due }], list(20, 5)].concat()
+            });
+        }
+    }
+}
+
+#[test]
 fn an_ephemeral_goes_with_its_session() {
     assert_tells_apart("sessions", Sessions, |is_wrong| {
         let create = done(10, Action::Create, "/sessions/10", at(1, 0, &[]));

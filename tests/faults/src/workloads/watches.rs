@@ -1,10 +1,11 @@
 //! Watchers read the znodes that they watch. Between two reads must come exactly the events for the versions
-//! in between: none lost, none doubled, and all ahead of the read that shows them.
+//! in between: none lost, none doubled, and all ahead of the read that shows them. For a list of children,
+//! the versions are cversions.
 
 use std::collections::HashMap;
 
 use zabra_harness::request;
-use zabra_types::{Request, SessionId, WatchMode, WatchSet, Zxid};
+use zabra_types::{Read, Request, SessionId, WatchMode, WatchSet, Zxid};
 
 use super::{ENOUGH, Workload};
 use crate::history::{Action, History, Record, Witness, answered, seconds};
@@ -17,10 +18,24 @@ const KEYS: [&str; 3] = ["/watched/a", "/watched/b", "/watched/c"];
 /// Only one-shot watchers read it, which tells the check their kind.
 const ONE_SHOT_KEY: &str = "/watched-once";
 
+/// Their children come and go. The first has a persistent watcher, and the second a one-shot one.
+const PARENT: &str = "/watched-parent";
+const ONE_SHOT_PARENT: &str = "/watched-parent-once";
+
 pub(super) const WORKLOAD: Workload = Workload {
     name: "watches",
-    znodes: &[ROOT, KEYS[0], KEYS[1], KEYS[2], ONE_SHOT_KEY],
-    clients: &[write, write, watch_recursively, watch_recursively, watch_once, watch_once],
+    znodes: &[ROOT, KEYS[0], KEYS[1], KEYS[2], ONE_SHOT_KEY, PARENT, ONE_SHOT_PARENT],
+    clients: &[
+        write,
+        write,
+        watch_recursively,
+        watch_recursively,
+        |it| watch_once(it, ONE_SHOT_KEY),
+        |it| watch_once(it, ONE_SHOT_KEY),
+        change_children,
+        watch_children,
+        |it| watch_once(it, ONE_SHOT_PARENT),
+    ],
     conclude: |_| {},
     check,
 };
@@ -36,6 +51,34 @@ fn write(session: &mut Session<'_>) {
     }
 }
 
+/// After a write that was lost the next one fails, and then they are in step again.
+fn change_children(session: &mut Session<'_>) {
+    let children = [PARENT, ONE_SHOT_PARENT].map(|parent| format!("{parent}/child"));
+    let creates = children.each_ref().map(|child| request::create(request::node(child, "0")));
+    let deletes = children.each_ref().map(|child| request::delete(child));
+    for requests in [creates, deletes].iter().cycle() {
+        if !session.goes_on_after(60) {
+            return;
+        }
+        session.pipeline(requests);
+    }
+}
+
+fn list_with_stat(path: &str, watch: bool) -> Request {
+    Request::Read(Read::Children { path: path.to_owned(), watch, with_stat: true })
+}
+
+fn watch_children(session: &mut Session<'_>) {
+    while session.goes_on_after(100) {
+        if session.is_connected() || session.call(request::add_watch(PARENT, WatchMode::Persistent)).is_some()
+        {
+            session.call(list_with_stat(PARENT, false));
+        } else {
+            session.hang_up();
+        }
+    }
+}
+
 fn watch_recursively(session: &mut Session<'_>) {
     while session.goes_on_after(100) {
         if session.is_connected() || session.call(request::add_watch(ROOT, WatchMode::Recursive)).is_some() {
@@ -47,7 +90,8 @@ fn watch_recursively(session: &mut Session<'_>) {
 }
 
 /// Brings its watch along to each new connection of the session, where it must fire for what was missed.
-fn watch_once(session: &mut Session<'_>) {
+fn watch_once(session: &mut Session<'_>, path: &str) {
+    let is_parent = path == ONE_SHOT_PARENT;
     // The session that the watch was last set in, and how many events had come by then.
     let mut set_at: (SessionId, usize) = (0, 0);
     while session.goes_on_after(60) {
@@ -56,15 +100,17 @@ fn watch_once(session: &mut Session<'_>) {
                 continue;
             }
             if set_at == (session.id(), session.events_received) {
-                let data = vec![ONE_SHOT_KEY.to_owned()];
-                let watches = WatchSet { relative_zxid: session.last_zxid(), data, ..WatchSet::default() };
+                let mut watches = WatchSet { relative_zxid: session.last_zxid(), ..WatchSet::default() };
+                let paths = if is_parent { &mut watches.children } else { &mut watches.data };
+                paths.push(path.to_owned());
                 if session.call(Request::SetWatches(Box::new(watches))).is_none() {
                     session.hang_up();
                     continue;
                 }
             }
         }
-        if session.call(request::watch_data(ONE_SHOT_KEY)).is_some() {
+        let read = if is_parent { list_with_stat(path, true) } else { request::watch_data(path) };
+        if session.call(read).is_some() {
             set_at = (session.id(), session.events_received);
         }
     }
@@ -77,9 +123,13 @@ struct Followed {
     events_since: i32,
 }
 
-/// A one-shot watch lasts for its session, and a recursive one here for its connection.
+fn is_one_shot(path: &str) -> bool {
+    [ONE_SHOT_KEY, ONE_SHOT_PARENT].contains(&path)
+}
+
+/// A one-shot watch lasts for its session, and any other here for its connection.
 fn watch_of<'a>(by: &Witness, path: &'a str) -> (SessionId, u32, &'a str) {
-    (by.session, if path == ONE_SHOT_KEY { 0 } else { by.connection }, path)
+    (by.session, if is_one_shot(path) { 0 } else { by.connection }, path)
 }
 
 fn check(history: &History, verdict: &mut Verdict) {
@@ -89,17 +139,17 @@ fn check(history: &History, verdict: &mut Verdict) {
         .collect();
     let mut watches: HashMap<(SessionId, u32, &str), Followed> = HashMap::new();
     let mut last_events: HashMap<(SessionId, u32), Zxid> = HashMap::new();
-    let (mut recursive_events, mut one_shot_events) = (0, 0);
+    let mut events: HashMap<&str, usize> = HashMap::new();
     for record in &history.0 {
         match record {
             Record::Notified { by, at, path, zxid: told } if by.workload == WORKLOAD.name => {
                 let Some(followed) = watches.get_mut(&watch_of(by, path)) else { continue };
                 followed.events_since += 1;
-                if path == ONE_SHOT_KEY {
-                    one_shot_events += 1;
+                let is_recursive = KEYS.contains(&path.as_str());
+                *events.entry(if is_recursive { ROOT } else { path }).or_default() += 1;
+                if !is_recursive {
                     continue;
                 }
-                recursive_events += 1;
                 let Some(&zxid) = zxids.get(&(path, followed.version_read + followed.events_since)) else {
                     continue;
                 };
@@ -109,18 +159,22 @@ fn check(history: &History, verdict: &mut Verdict) {
                     format!("at {at}, client {client} heard of {told:#x} after {previous:#x}, with {zxid:#x} due on {path}")
                 });
             }
-            Record::Operation(read) if read.action == Action::Get && read.path.starts_with(ROOT) => {
+            Record::Operation(read)
+                if matches!(read.action, Action::Get | Action::List) && read.path.starts_with(ROOT) =>
+            {
                 let Some(answer) = read.answer() else { continue };
                 let now = Followed { version_read: answer.version, events_since: 0 };
                 let Some(before) = watches.insert(watch_of(&read.by, &read.path), now) else { continue };
                 let changes = answer.version - before.version_read;
-                let due = if read.path == ONE_SHOT_KEY { changes.min(1) } else { changes };
+                let due = if is_one_shot(&read.path) { changes.min(1) } else { changes };
                 let explain = || format!("{} events, not {due}, came ahead of {read}", before.events_since);
                 verdict.expect(Promise::Watches, before.events_since == due, explain);
             }
             _ => {}
         }
     }
-    verdict.require(Promise::Watches, "events of recursive watches", recursive_events, ENOUGH);
-    verdict.require(Promise::Watches, "events of one-shot watches", one_shot_events, ENOUGH);
+    for path in [ROOT, ONE_SHOT_KEY, PARENT, ONE_SHOT_PARENT] {
+        let seen = events.get(path).copied().unwrap_or(0);
+        verdict.require(Promise::Watches, &format!("events of watches on {path}"), seen, ENOUGH);
+    }
 }
