@@ -29,8 +29,7 @@ impl Client {
         mode: CreateMode,
     ) -> Result<Created, Error> {
         let create = self.describe_create(path, data.as_ref(), mode)?;
-        // One write would create a missing chroot too.
-        if self.server_path("/")? != "/" && self.exists("/").await.tolerate(Code::NoAuth)? == Some(None) {
+        if self.lacks_chroot().await? {
             return Err(Error::refused(Code::NoNode, path));
         }
         match self.write_create(Op::CreateAll(create), path).await {
@@ -39,6 +38,11 @@ impl Client {
             }
             outcome => outcome,
         }
+    }
+
+    /// The server would create a missing chroot along with the other parents, so that is asked first.
+    pub(crate) async fn lacks_chroot(&self) -> Result<bool, Error> {
+        Ok(self.server_path("/")? != "/" && self.exists("/").await.tolerate(Code::NoAuth)? == Some(None))
     }
 
     pub(crate) async fn create_with_parents(

@@ -98,6 +98,15 @@ impl Transaction {
         let (ops, paths): (Vec<Op>, Vec<String>) = parts?.into_iter().unzip();
         let hidden = usize::from(is_fenced);
         let subject = paths.get(hidden).map_or("/", String::as_str);
+        if let Some(index) = ops.iter().position(|op| matches!(op, Op::CreateAll(_)))
+            && client.lacks_chroot().await?
+        {
+            return Err(Error::Refused {
+                code: Code::NoNode,
+                path: paths[index].clone(),
+                part: Some(index - hidden),
+            });
+        }
         match client.call(Request::Multi(ops), subject).await {
             Ok(Response::Multi(Ok(results))) => {
                 let relative = |result| match result {

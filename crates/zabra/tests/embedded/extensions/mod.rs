@@ -3,8 +3,9 @@
 mod once;
 mod streams;
 
-use zabra::Client;
+use zabra::CreateMode::Persistent;
 use zabra::testing::Cluster;
+use zabra::{Client, Code, Error};
 
 use crate::suite::LONG_SESSION;
 
@@ -14,4 +15,17 @@ async fn over_tcp(hosts: &str) -> Client {
 
 async fn in_process(cluster: &Cluster, id: u64) -> Client {
     cluster.node(id).unwrap().client_with_timeout(LONG_SESSION).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_transaction_does_not_create_a_missing_chroot() {
+    let cluster = Cluster::start(1).await.unwrap();
+    let zk = in_process(&cluster, 1).await;
+    let inside = zk.chroot("/app").unwrap();
+    let create_all = || inside.transaction().create_all("/a/b", "", Persistent).commit();
+    assert!(matches!(create_all().await, Err(Error::Refused { code: Code::NoNode, part: Some(0), .. })));
+    assert_eq!(zk.exists("/app").await.unwrap(), None);
+    zk.create("/app", "", Persistent).await.unwrap();
+    create_all().await.unwrap();
+    assert!(zk.exists("/app/a/b").await.unwrap().is_some());
 }
