@@ -14,9 +14,10 @@ use zabra_consensus::OPERATOR_WORD;
 use zabra_types::Identity;
 use zabra_wire::{ConnectRequest, decode_request, split_frame};
 
+use crate::call::Call;
 use crate::handshake::{self, Attachment, Refusal};
 use crate::outlet::Outlet;
-use crate::pipeline::{Call, Holdup};
+use crate::pipeline::Holdup;
 use crate::statistics::Reason;
 use crate::{SURVEY_WORD, Server, auth, words};
 
@@ -188,6 +189,9 @@ async fn converse(
             }
             (holdup, pipeline.waiting.is_empty())
         };
+        if holdup == Holdup::Turn {
+            link.give_way().await;
+        }
         if has_room && input.capacity() - input.len() < read_bytes / 2 {
             input.reserve(read_bytes);
         }

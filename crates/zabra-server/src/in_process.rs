@@ -6,10 +6,11 @@ use std::sync::Arc;
 use zabra_types::{Inbox, Line, Request};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
+use crate::call::Call;
 use crate::handshake::{self, Attachment, Refusal};
 use crate::link::Link;
 use crate::outlet::Outlet;
-use crate::pipeline::{Call, Holdup};
+use crate::pipeline::Holdup;
 use crate::{Replica, Server, auth};
 
 struct DirectLine {
@@ -31,6 +32,7 @@ impl DirectLine {
             match self.advance(None) {
                 Holdup::Closed => return,
                 Holdup::Outbox => self.replica.outbox.room().await,
+                Holdup::Turn => tokio::task::yield_now().await,
                 Holdup::Idle | Holdup::Backlog | Holdup::Pending => self.link.wake.notified().await,
             }
         }
@@ -41,7 +43,10 @@ impl Line for DirectLine {
     fn send(&self, xid: i32, request: Request) {
         self.link.traffic.count_requests(1);
         self.replica.traffic.count_requests(1);
-        if matches!(self.advance(Some(Call { xid, request: Ok(request) })), Holdup::Outbox | Holdup::Closed) {
+        if matches!(
+            self.advance(Some(Call { xid, request: Ok(request) })),
+            Holdup::Outbox | Holdup::Turn | Holdup::Closed
+        ) {
             self.link.wake.notify_one();
         }
     }

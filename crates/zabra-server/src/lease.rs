@@ -19,8 +19,8 @@ use tokio::time::{sleep, timeout};
 use zabra_types::Request;
 
 use crate::Server;
+use crate::call::Call;
 use crate::link::Link;
-use crate::pipeline::Call;
 
 /// How often the sessions that were heard from are renewed, when no request is waiting for it.
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(100);

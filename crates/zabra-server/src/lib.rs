@@ -4,6 +4,7 @@
 //! it. A [`Server`] joins one to the ensemble and serves clients from it.
 
 mod auth;
+mod call;
 mod connection;
 mod events;
 mod expiry;

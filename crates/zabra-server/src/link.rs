@@ -49,6 +49,12 @@ impl Link {
         })
     }
 
+    /// Lets other tasks run, and has the connection's own look for work again afterwards.
+    pub(crate) async fn give_way(&self) {
+        self.wake.notify_one();
+        tokio::task::yield_now().await;
+    }
+
     /// Ends the connection once what has been answered is sent. The session is not affected.
     pub(crate) fn close(&self) {
         self.pipeline.lock().close();

@@ -8,7 +8,8 @@ use zabra_types::{
 use zabra_wire::{PING_XID, RequestError};
 
 use crate::auth;
-use crate::pipeline::{Call, Pipeline};
+use crate::call::Call;
+use crate::pipeline::Pipeline;
 use crate::replica::{Replica, State};
 
 /// Once the answer to a multiRead is this long, its remaining parts are refused.

@@ -6,14 +6,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use zabra_store::records::{Command, encode_command};
-use zabra_tree::{Caller, Outcome, Txn};
+use zabra_tree::{Caller, Outcome, Tree, Txn};
 use zabra_types::{Code, MultiFailure, Op, Reply, Request, Response, WatchEvent, Zxid};
 use zabra_wire::RequestError;
 
 use crate::auth;
+use crate::call::{Call, MAX_DEFERRED};
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::reconfig::Job;
@@ -25,27 +26,14 @@ use crate::statistics::Reason;
 const MAX_WRITES: usize = 2048;
 const MAX_WRITE_BYTES: usize = 2 << 20;
 
-/// The most reads left for the apply loop. It cannot wait for a slow reader, so this bounds their replies.
-const MAX_DEFERRED: usize = 32;
-
-/// A request as it arrived.
-pub(crate) struct Call {
-    pub(crate) xid: i32,
-    pub(crate) request: Result<Request, RequestError>,
-}
-
-impl Call {
-    /// What it counts for against [`MAX_DEFERRED`].
-    fn reads(&self) -> usize {
-        if let Ok(Request::MultiRead(reads)) = &self.request { reads.len().max(1) } else { 1 }
-    }
-}
+/// A connection that has had its thread for this long starts nothing more until the others have had it.
+const TURN: Duration = Duration::from_millis(2);
 
 enum Started {
     /// In the log, or on its way there.
     Replicated { xid: i32, bytes: usize, sync_path: Option<String>, since: Instant },
     /// Waiting for the writes ahead of it.
-    Deferred(Call),
+    Deferred { call: Call, weight: usize },
 }
 
 /// Why the next request is not started.
@@ -59,6 +47,8 @@ pub(crate) enum Holdup {
     Backlog,
     /// It waits for earlier requests or for a renewal. The link is woken after either.
     Pending,
+    /// It has had its turn, and can go on once other tasks have run.
+    Turn,
     /// The connection is over.
     Closed,
 }
@@ -143,7 +133,7 @@ impl Pipeline {
                 replica.renewals.request_now(link);
                 break Holdup::Pending;
             }
-            if let Some(holdup) = self.holdup_for(call, replica) {
+            if let Some(holdup) = self.holdup_for(call, replica, &state.tree) {
                 break holdup;
             }
             let Some(call) = self.waiting.pop_front() else { break Holdup::Idle };
@@ -164,12 +154,17 @@ impl Pipeline {
                     }
                 }
                 Err(call) if self.started.is_empty() => {
+                    let is_quick = call.is_quick();
                     self.answer(call, replica, state);
                     answered += 1;
+                    if !is_quick && !self.waiting.is_empty() && now.elapsed() >= TURN {
+                        break Holdup::Turn;
+                    }
                 }
                 Err(call) => {
-                    self.deferred += call.reads();
-                    self.started.push_back(Started::Deferred(call));
+                    let weight = call.weight(&state.tree, self.caller.session);
+                    self.deferred += weight;
+                    self.started.push_back(Started::Deferred { call, weight });
                 }
             }
         };
@@ -203,7 +198,7 @@ impl Pipeline {
         self.reply(xid, zxid, result, replica);
     }
 
-    fn holdup_for(&self, call: &Call, replica: &Replica) -> Option<Holdup> {
+    fn holdup_for(&self, call: &Call, replica: &Replica, tree: &Tree) -> Option<Holdup> {
         let must_wait = match &call.request {
             _ if self.is_leaving || self.is_suspended => true,
             _ if self.is_read_only => false,
@@ -223,7 +218,10 @@ impl Pipeline {
             Ok(Request::Auth { .. } | Request::Sasl { .. } | Request::Reconfig(_))
             | Err(RequestError::UnknownOpcode(_)) => !self.started.is_empty(),
             _ if self.started.is_empty() => false,
-            _ => self.deferred + call.reads() > MAX_DEFERRED || self.outlet.is_sending_much(),
+            _ => {
+                self.deferred + call.weight(tree, self.caller.session) > MAX_DEFERRED
+                    || self.outlet.is_sending_much()
+            }
         };
         must_wait.then_some(Holdup::Pending)
     }
@@ -291,14 +289,15 @@ impl Pipeline {
         });
         self.reply(xid, state.tree.zxid(), result, replica);
         let mut replies = 1;
-        while let Some(Started::Deferred(call)) =
-            self.started.pop_front_if(|next| matches!(next, Started::Deferred(_)))
+        while let Some(Started::Deferred { call, weight }) =
+            self.started.pop_front_if(|next| matches!(next, Started::Deferred { .. }))
         {
-            let (reads, queued_before) = (call.reads(), self.outlet.queued_bytes());
-            self.deferred -= reads;
+            let queued_before = self.outlet.queued_bytes();
+            self.deferred -= weight;
             self.answer(call, replica, state);
             // Room for the others at once. Growing by doubling would leave a copy of large replies at each step.
-            self.outlet.reserve((self.outlet.queued_bytes() - queued_before) / reads * self.deferred);
+            let bytes_each = (self.outlet.queued_bytes() - queued_before) / weight;
+            self.outlet.reserve(bytes_each.min(replica.settings.max_request_bytes) * self.deferred);
             replies += 1;
         }
         Some((replies, since))

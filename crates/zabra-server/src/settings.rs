@@ -19,7 +19,7 @@ pub struct Settings {
     /// The longest request (`jute.maxbuffer`). By default 1,048,575 bytes.
     pub max_request_bytes: usize,
     /// The size of the tree at which creates, and sets that add data, are refused (`zabra.maxDataBytes`).
-    /// Each znode counts its name, its data and 128 bytes. By default 8 GiB.
+    /// Each znode counts its name, its data and 128 bytes, and each distinct ACL counts once. By default 8 GiB.
     pub max_data_bytes: u64,
     /// The four-letter words answered beside `srvr`, or `*` for all (`4lw.commands.whitelist`).
     pub four_letter_words: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Settings {
     pub read_only_mode: bool,
     /// How many changes are kept for streams to go on from (`zabra.historyChanges`). By default 100,000.
     pub history_changes: usize,
-    /// How many bytes of their paths and data (`zabra.historyBytes`). By default 32 MiB.
+    /// How many bytes of their paths, data and dropped ACLs (`zabra.historyBytes`). By default 32 MiB.
     pub history_bytes: usize,
 }
 

@@ -2,7 +2,7 @@
 //! comes out the same on every member.
 
 use hashbrown::HashSet;
-use zabra_tree::{Caller, Tree, parse_ip_range};
+use zabra_tree::{Caller, Node, Tree, parse_ip_range};
 use zabra_types::{Acl, Code, Identity, NodeKind, Op};
 
 use crate::{Security, Settings};
@@ -10,8 +10,14 @@ use crate::{Security, Settings};
 /// The deepest that a znode may lie.
 pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
 
+/// The most bytes of ephemeral paths that a session may own. Its end spells out all of them in one step.
+const MAX_EPHEMERAL_PATH_BYTES: usize = 128 << 20;
+
 /// Roughly what an operation or an ACL entry takes beside its strings.
 const OVERHEAD_BYTES: usize = 16;
+
+/// An ACL of this length can be set however full the tree is.
+const SHORT_ACL_BYTES: usize = 512;
 
 /// Settles the parts of one request, and returns roughly how long they are.
 pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree: &Tree) -> usize {
@@ -23,6 +29,8 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
         *acl =
             settle_acl(std::mem::take(acl), caller, &settings.security, &mut acl_budget).unwrap_or_default();
     };
+    let acl_length =
+        |acl: &[Acl]| acl.iter().map(|entry| entry.identity.id.len() + OVERHEAD_BYTES).sum::<usize>();
     let mut bytes = 0;
     for op in ops {
         match op {
@@ -33,6 +41,12 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
             }
             Op::Create(create) | Op::CreateAll(create) if is_too_deep(&create.path) => {
                 *op = Op::Refused(Code::BadArguments)
+            }
+            Op::Create(create) | Op::CreateAll(create)
+                if create.kind == NodeKind::Ephemeral
+                    && tree.ephemeral_path_bytes(caller.session) >= MAX_EPHEMERAL_PATH_BYTES =>
+            {
+                *op = Op::Refused(Code::QuotaExceeded);
             }
             // Deleting and overwriting stay possible, since they are the way back under the limit.
             Op::Create(_) | Op::CreateAll(_) if is_full => *op = Op::Refused(Code::QuotaExceeded),
@@ -51,6 +65,12 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
             Op::SetAcl { path, acl, .. } => {
                 settle_list(acl);
                 bytes += path.len();
+                // Room for a few entries is left, so that a full tree can still be locked down.
+                let is_growing =
+                    |node: &Node| acl_length(acl) > acl_length(node.acl.entries()).max(SHORT_ACL_BYTES);
+                if is_full && tree.node(path).is_some_and(is_growing) {
+                    *op = Op::Refused(Code::QuotaExceeded);
+                }
             }
             Op::SetData { path, data, .. } => bytes += path.len() + data_length(data.as_deref()),
             Op::Delete { path, .. }

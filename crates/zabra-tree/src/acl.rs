@@ -2,13 +2,21 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use hashbrown::HashTable;
+use hashbrown::{HashMap, HashTable};
 use ipnet::IpNet;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zabra_types::{Acl, Code, Identity, Permissions, SessionId};
 
 use crate::ConnectionId;
+
+/// Roughly the memory that a list, and each of its entries, takes beside the strings.
+const OVERHEAD_BYTES: usize = 192;
+
+/// Unused lists are left alone while all lists together take less than this.
+const MIN_SWEEP_BYTES: u64 = 64 << 10;
 
 /// Who is asking.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,9 +40,39 @@ pub struct AclList {
     hash: u64,
     /// What everyone may do, which settles most checks without a look at the entries.
     open_to_all: Permissions,
+    /// The entries by whom they name, so that a check takes no longer on a long list.
+    by_identity: HashMap<Identity, Permissions>,
+    by_range: HashMap<IpNet, Permissions>,
+    prefix_lengths: Vec<u8>,
+    bytes: u64,
+    /// How many znodes of the tree have it. Frozen pages and the history hold it without being counted.
+    znodes: AtomicUsize,
 }
 
 impl AclList {
+    fn new(entries: Vec<Acl>, hash: u64) -> Self {
+        // Only data that ZooKeeper wrote can have an empty list, and there it means no restriction.
+        let mut open_to_all = if entries.is_empty() { Permissions::ALL } else { Permissions(0) };
+        let (mut by_identity, mut by_range, mut bytes) = (HashMap::new(), HashMap::new(), OVERHEAD_BYTES);
+        for Acl { permissions, identity } in &entries {
+            bytes += OVERHEAD_BYTES + 2 * (identity.scheme.len() + identity.id.len());
+            let granted = match (identity.scheme.as_str(), identity.id.as_str()) {
+                ("world", "anyone") => &mut open_to_all,
+                ("ip", range) => match parse_ip_range(range) {
+                    Some(range) => by_range.entry(range.trunc()).or_insert(Permissions(0)),
+                    None => continue,
+                },
+                _ => by_identity.entry(identity.clone()).or_insert(Permissions(0)),
+            };
+            *granted = *granted | *permissions;
+        }
+        let mut prefix_lengths: Vec<u8> = by_range.keys().map(IpNet::prefix_len).collect();
+        prefix_lengths.sort_unstable();
+        prefix_lengths.dedup();
+        let (bytes, znodes) = (bytes as u64, AtomicUsize::new(0));
+        Self { entries, hash, open_to_all, by_identity, by_range, prefix_lengths, bytes, znodes }
+    }
+
     /// Its entries, in the order given.
     pub fn entries(&self) -> &[Acl] {
         &self.entries
@@ -48,23 +86,38 @@ impl AclList {
     pub fn allows(&self, caller: &Caller, wanted: Permissions) -> bool {
         self.open_to_all.intersects(wanted)
             || caller.is_super
-            || self.entries.iter().any(|entry| {
-                entry.permissions.intersects(wanted)
-                    && caller.identities.iter().any(|held| matches(held, &entry.identity))
-            })
+            || caller.identities.iter().any(|held| self.grants(held, wanted))
+    }
+
+    fn grants(&self, held: &Identity, wanted: Permissions) -> bool {
+        let suffices = |granted: &Permissions| granted.intersects(wanted);
+        if held.scheme != "ip" {
+            return self.by_identity.get(held).is_some_and(suffices);
+        }
+        let Ok(address) = held.id.parse::<IpAddr>() else { return false };
+        let ranges = self.prefix_lengths.iter().filter_map(|&length| IpNet::new(address, length).ok());
+        ranges.filter_map(|range| self.by_range.get(&range.trunc())).any(suffices)
+    }
+
+    /// Counts one more znode that has it, and returns the bytes that this adds to the tree.
+    pub(crate) fn enter(&self) -> u64 {
+        if self.znodes.fetch_add(1, Relaxed) == 0 { self.bytes } else { 0 }
+    }
+
+    /// The reverse of [`Self::enter`].
+    pub(crate) fn leave(&self) -> u64 {
+        self.znodes.fetch_sub(1, Relaxed);
+        self.unused_bytes()
+    }
+
+    /// Its size if no znode has it, and otherwise nothing.
+    pub(crate) fn unused_bytes(&self) -> u64 {
+        if self.znodes.load(Relaxed) == 0 { self.bytes } else { 0 }
     }
 
     pub(crate) fn require(&self, caller: &Caller, wanted: Permissions) -> Result<(), Code> {
         if self.allows(caller, wanted) { Ok(()) } else { Err(Code::NoAuth) }
     }
-}
-
-fn matches(held: &Identity, listed: &Identity) -> bool {
-    if held.scheme == "ip" && listed.scheme == "ip" {
-        let range_and_address = parse_ip_range(&listed.id).zip(held.id.parse::<IpAddr>().ok());
-        return range_and_address.is_some_and(|(range, address)| range.contains(&address));
-    }
-    held == listed
 }
 
 /// Reads the id of an `ip` entry: an address, or an address and a prefix length.
@@ -76,7 +129,8 @@ pub fn parse_ip_range(id: &str) -> Option<IpNet> {
 #[derive(Default)]
 pub(crate) struct AclInterner {
     lists: HashTable<Arc<AclList>>,
-    sweep_at: usize,
+    bytes: u64,
+    sweep_at_bytes: u64,
 }
 
 impl AclInterner {
@@ -89,16 +143,13 @@ impl AclInterner {
             return list.clone();
         }
         // Unused lists go whenever the table has doubled, which keeps the cost of an insert constant.
-        if self.lists.len() >= self.sweep_at {
+        if self.bytes >= self.sweep_at_bytes {
             self.lists.retain(|list| Arc::strong_count(list) > 1);
-            self.sweep_at = 2 * self.lists.len() + 16;
+            self.bytes = self.lists.iter().map(|list| list.bytes).sum();
+            self.sweep_at_bytes = 2 * self.bytes + MIN_SWEEP_BYTES;
         }
-        // Only data that ZooKeeper wrote can have an empty list, and there it means no restriction.
-        let unlisted = if entries.is_empty() { Permissions::ALL } else { Permissions(0) };
-        let world =
-            entries.iter().filter(|entry| entry.identity.scheme == "world" && entry.identity.id == "anyone");
-        let open_to_all = world.fold(unlisted, |all, entry| all | entry.permissions);
-        let list = Arc::new(AclList { entries, hash, open_to_all });
+        let list = Arc::new(AclList::new(entries, hash));
+        self.bytes += list.bytes;
         self.lists.insert_unique(hash, list.clone(), |list| list.hash);
         list
     }

@@ -126,6 +126,7 @@ impl Tree {
             path,
             node: self.nodes[id].clone(),
             children: self.child_count(id) as u32,
+            kept_acl_bytes: if let Deed::AclChanged { old } = &deed { old.unused_bytes() as u32 } else { 0 },
             deed,
         }
     }

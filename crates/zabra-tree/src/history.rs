@@ -23,6 +23,8 @@ pub struct Change {
     /// The znode afterwards, or just before it was deleted.
     pub node: Node,
     pub(crate) children: u32,
+    /// The size of an ACL that left the tree with this change, and so lives only as long as it does.
+    pub(crate) kept_acl_bytes: u32,
     pub(crate) deed: Deed,
 }
 
@@ -78,6 +80,10 @@ impl Change {
         self.path.len() + self.node.data().map_or(0, <[u8]>::len)
     }
 
+    fn kept_bytes(&self) -> usize {
+        self.bytes() + self.kept_acl_bytes as usize
+    }
+
     fn for_reader(&self, caller: &Caller) -> zabra_types::Change {
         let kind = match self.deed {
             Deed::Created(_) => ChangeKind::Created,
@@ -113,19 +119,19 @@ pub struct History {
 }
 
 impl History {
-    /// An empty history, of a tree that is at `zxid`. The size counts paths and data.
+    /// An empty history, of a tree that is at `zxid`. The size counts paths, data and dropped ACLs.
     pub fn new(zxid: Zxid, max_changes: usize, max_bytes: usize) -> Self {
         Self { changes: VecDeque::new(), floor: zxid, bytes: 0, max_changes, max_bytes }
     }
 
     /// Adds the newest change.
     pub fn push(&mut self, change: Change) {
-        self.bytes += change.bytes();
+        self.bytes += change.kept_bytes();
         // The oldest goes only if what is left still fills the limit.
         while let Some(oldest) = self.changes.front()
-            && (self.changes.len() >= self.max_changes || self.bytes - oldest.bytes() >= self.max_bytes)
+            && (self.changes.len() >= self.max_changes || self.bytes - oldest.kept_bytes() >= self.max_bytes)
         {
-            (self.floor, self.bytes) = (oldest.zxid, self.bytes - oldest.bytes());
+            (self.floor, self.bytes) = (oldest.zxid, self.bytes - oldest.kept_bytes());
             self.changes.pop_front();
         }
         if self.changes.len() == self.changes.capacity() {

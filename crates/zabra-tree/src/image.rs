@@ -86,7 +86,8 @@ impl TreeBuilder {
     pub fn finish(self, zxid: Zxid) -> Result<Tree, Inconsistent> {
         let mut tree = self.0;
         tree.zxid = zxid;
-        tree.data_bytes = tree.nodes.get(ROOT).ok_or(Inconsistent("the root is missing"))?.size();
+        let root = tree.nodes.get(ROOT).ok_or(Inconsistent("the root is missing"))?;
+        (tree.data_bytes, tree.acl_bytes) = (root.size(), root.acl.enter());
         tree.index = NameIndex::with_capacity(tree.nodes.len());
         let ids: Vec<NodeId> = tree.nodes.iter().map(|(id, _)| id).filter(|&id| id != ROOT).collect();
         for id in ids {

@@ -30,4 +30,4 @@ pub use node::{Lifetime, Meta, Node, NodeId};
 pub use replies::Replies;
 pub use session::{ConnectionId, PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
-pub use watches::{MAX_WATCH_BYTES, Watches};
+pub use watches::Watches;

@@ -65,6 +65,7 @@ struct Live {
     slot: u32,
     /// Ordered, so that every replica deletes them in the same order.
     ephemerals: BTreeSet<NodeId>,
+    ephemeral_path_bytes: usize,
 }
 
 impl Sessions {
@@ -77,7 +78,7 @@ impl Sessions {
     }
 
     pub(crate) fn insert_at(&mut self, slot: u32, session: Session) {
-        self.live.insert(session.id, Live { slot, ephemerals: BTreeSet::new() });
+        self.live.insert(session.id, Live { slot, ephemerals: BTreeSet::new(), ephemeral_path_bytes: 0 });
         self.records.replace(slot, Some(session));
     }
 
@@ -97,7 +98,21 @@ impl Sessions {
         self.live.get(&id).into_iter().flat_map(|live| live.ephemerals.iter().copied())
     }
 
-    pub(crate) fn ephemerals_mut(&mut self, id: SessionId) -> Option<&mut BTreeSet<NodeId>> {
-        Some(&mut self.live.get_mut(&id)?.ephemerals)
+    pub(crate) fn ephemeral_path_bytes(&self, id: SessionId) -> usize {
+        self.live.get(&id).map_or(0, |live| live.ephemeral_path_bytes)
+    }
+
+    pub(crate) fn own(&mut self, id: SessionId, node: NodeId, path_bytes: usize) {
+        if let Some(live) = self.live.get_mut(&id) {
+            live.ephemerals.insert(node);
+            live.ephemeral_path_bytes += path_bytes;
+        }
+    }
+
+    pub(crate) fn disown(&mut self, id: SessionId, node: NodeId, path_bytes: usize) {
+        if let Some(live) = self.live.get_mut(&id) {
+            live.ephemerals.remove(&node);
+            live.ephemeral_path_bytes -= path_bytes;
+        }
     }
 }

@@ -31,28 +31,28 @@ impl Allowance {
 
 impl Edit<'_> {
     /// The parents are persistent and empty, and take the new znode's ACL.
-    pub(crate) fn create_all(&mut self, create: Create) -> Result<OpResult, Code> {
+    pub(crate) fn create_all(&mut self, mut create: Create) -> Result<OpResult, Code> {
         require_valid(&if create.sequential { format!("{}0", create.path) } else { create.path.clone() })?;
+        let acl = self.tree.acls.intern(std::mem::take(&mut create.acl));
         let (mut existing, mut start) = (Some(crate::tree::ROOT), 1);
         for (end, _) in create.path.match_indices('/').skip(1) {
             existing =
                 existing.and_then(|parent| self.tree.child(parent, &create.path.as_bytes()[start..end]));
             if existing.is_none() {
                 self.allowance.spend(end)?;
-                let (path, acl, data) =
-                    (create.path[..end].to_owned(), create.acl.clone(), Some(bytes::Bytes::new()));
-                self.create(Create {
-                    path,
-                    data,
-                    acl,
+                let parent = Create {
+                    path: create.path[..end].to_owned(),
+                    data: Some(bytes::Bytes::new()),
+                    acl: Vec::new(),
                     kind: NodeKind::Persistent,
                     sequential: false,
                     with_stat: false,
-                })?;
+                };
+                self.create(parent, acl.clone())?;
             }
             start = end + 1;
         }
-        self.create(create)
+        self.create(create, acl)
     }
 
     /// It takes what a client would need to do the same by hand: to list, and to delete from, each parent.

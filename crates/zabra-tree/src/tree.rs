@@ -1,6 +1,7 @@
 //! The tree's structure: the znodes, and the indexes derived from them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use zabra_types::{Acl, Permissions, SessionId, Stat, Zxid};
@@ -34,6 +35,7 @@ pub struct Tree {
     pub(crate) quota_root: NodeId,
     ephemeral_count: usize,
     pub(crate) data_bytes: u64,
+    pub(crate) acl_bytes: u64,
 }
 
 /// How much a tree holds.
@@ -47,6 +49,8 @@ pub struct Totals {
     pub sessions: usize,
     /// Bytes of names and data.
     pub data_bytes: u64,
+    /// Roughly the memory that the distinct ACLs take.
+    pub acl_bytes: u64,
 }
 
 impl Totals {
@@ -55,7 +59,7 @@ impl Totals {
 
     /// Roughly the memory that the znodes take.
     pub fn footprint(&self) -> u64 {
-        self.data_bytes + Self::BYTES_PER_ZNODE * self.znodes as u64
+        self.data_bytes + self.acl_bytes + Self::BYTES_PER_ZNODE * self.znodes as u64
     }
 }
 
@@ -75,6 +79,7 @@ impl Default for Tree {
                 Meta { aversion, ..Meta::default() },
             )
         };
+        tree.acl_bytes = open.enter();
         tree.nodes.replace(ROOT, Some(built_in(ROOT, "", open.clone(), 0)));
         tree.insert_at(1, built_in(ROOT, "zookeeper", open.clone(), 0));
         tree.quota_root = 2;
@@ -97,6 +102,7 @@ impl Tree {
             quota_root: ROOT,
             ephemeral_count: 0,
             data_bytes: 0,
+            acl_bytes: 0,
         }
     }
 
@@ -117,6 +123,7 @@ impl Tree {
             ephemerals: self.ephemeral_count,
             sessions: self.sessions.records.len(),
             data_bytes: self.data_bytes,
+            acl_bytes: self.acl_bytes,
         }
     }
 
@@ -133,6 +140,16 @@ impl Tree {
     /// The paths of a session's ephemerals.
     pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
         self.sessions.ephemerals(session).map(|id| self.path_of(id))
+    }
+
+    /// The length of all those paths together.
+    pub fn ephemeral_path_bytes(&self, session: SessionId) -> usize {
+        self.sessions.ephemeral_path_bytes(session)
+    }
+
+    /// How many children `path` has, whatever its ACL.
+    pub fn child_count_at(&self, path: &str) -> usize {
+        self.find(path).map_or(0, |id| self.child_count(id))
     }
 
     /// The znode at `path`, whatever its ACL.
@@ -201,6 +218,13 @@ impl Tree {
         if id == ROOT { "/".to_owned() } else { names.join("/") }
     }
 
+    /// It also copes with a stored tree that is yet to be checked, whose parents may be missing or go round.
+    fn path_length(&self, id: NodeId) -> usize {
+        let below_root = |id| self.nodes.get(id).filter(|_| id != ROOT);
+        let lineage = std::iter::successors(below_root(id), |node| below_root(node.parent));
+        lineage.take(self.nodes.len()).map(|node| 1 + node.name_bytes().len()).sum()
+    }
+
     pub(crate) fn insert_at(&mut self, id: NodeId, node: Node) {
         self.nodes.replace(id, Some(node));
         self.link(id);
@@ -210,6 +234,7 @@ impl Tree {
     pub(crate) fn link(&mut self, id: NodeId) {
         let node = &self.nodes[id];
         self.data_bytes += node.size();
+        self.acl_bytes += node.acl.enter();
         self.index.insert(&self.nodes, id);
         self.children.entry(node.parent).or_default().insert(&self.nodes, id);
         match node.lifetime() {
@@ -217,7 +242,7 @@ impl Tree {
             Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.insert(id),
             Lifetime::Ephemeral(session) => {
                 self.ephemeral_count += 1;
-                self.sessions.ephemerals_mut(session).map(|owned| owned.insert(id));
+                self.sessions.own(session, id, self.path_length(id));
             }
         }
     }
@@ -226,6 +251,7 @@ impl Tree {
     pub(crate) fn remove(&mut self, id: NodeId) {
         let node = &self.nodes[id];
         self.data_bytes -= node.size();
+        self.acl_bytes -= node.acl.leave();
         self.index.remove(&self.nodes, id);
         match self.children.get_mut(&node.parent) {
             Some(siblings) if siblings.len() > 1 => siblings.remove(&self.nodes, id),
@@ -236,13 +262,22 @@ impl Tree {
             Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.remove(&id),
             Lifetime::Ephemeral(session) => {
                 self.ephemeral_count -= 1;
-                self.sessions.ephemerals_mut(session).map(|owned| owned.remove(&id));
+                self.sessions.disown(session, id, self.path_length(id));
             }
         }
         self.nodes.replace(id, None);
     }
 
-    /// Changes a znode in any way that leaves its name, parent and lifetime alone.
+    /// Puts another state of the same znode in its slot. Unlike [`Self::update`], this can change the ACL.
+    pub(crate) fn replace(&mut self, id: NodeId, new: Node) {
+        let old_acl = &self.nodes[id].acl;
+        if !Arc::ptr_eq(old_acl, &new.acl) {
+            self.acl_bytes = self.acl_bytes + new.acl.enter() - old_acl.leave();
+        }
+        self.update(id, |node| *node = new);
+    }
+
+    /// Changes a znode in any way that leaves its name, parent, ACL and lifetime alone.
     pub(crate) fn update(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
         self.nodes.update(id, |node| {
             self.data_bytes -= node.size();

@@ -8,8 +8,21 @@ use zabra_types::{Code, EventKind, WatchKind};
 
 use crate::ConnectionId;
 
-/// The most memory that one connection's watches may take: about a million ordinary paths.
-pub const MAX_WATCH_BYTES: usize = 256 << 20;
+/// How much memory watches may take.
+struct Limits {
+    /// Those of one connection.
+    each: usize,
+    /// Those of all connections.
+    all: usize,
+    /// What a connection may have even then, so that the greedy cannot lock the modest out.
+    assured: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { each: 256 << 20, all: 4 << 30, assured: 64 << 10 }
+    }
+}
 
 /// Roughly what the tables spend on a watch, beside its path.
 const WATCH_OVERHEAD_BYTES: usize = 200;
@@ -39,6 +52,8 @@ pub struct Watches {
     /// How many recursive watches have a path of each length. Only ancestors of those lengths are looked up.
     recursive_lengths: BTreeMap<usize, usize>,
     count: usize,
+    bytes: usize,
+    limits: Limits,
 }
 
 #[derive(Default)]
@@ -60,16 +75,18 @@ impl Watches {
             .flat_map(|(path, watchers)| watchers.keys().map(|&connection| (&**path, connection)))
     }
 
-    /// Sets a watch, unless the connection is at [`MAX_WATCH_BYTES`].
+    /// Sets a watch, unless the connection or the member has too many.
     pub fn add(&mut self, connection: ConnectionId, path: &str, kind: WatchKind) -> Result<(), Code> {
         let watched = self.by_connection.entry(connection).or_default();
         let path: Arc<str> =
             self.by_path.get_key_value(path).map_or_else(|| path.into(), |(key, _)| key.clone());
         if !watched.paths.contains(&path) {
-            if watched.bytes >= MAX_WATCH_BYTES {
+            let Limits { each, all, assured } = self.limits;
+            if watched.bytes >= if self.bytes < all { each } else { assured } {
                 return Err(Code::QuotaExceeded);
             }
             watched.bytes += path.len() + WATCH_OVERHEAD_BYTES;
+            self.bytes += path.len() + WATCH_OVERHEAD_BYTES;
             watched.paths.insert(path.clone());
         }
         let length = path.len();
@@ -111,6 +128,7 @@ impl Watches {
             if watchers.is_empty() {
                 self.by_path.remove(path);
             }
+            self.bytes -= path.len() + WATCH_OVERHEAD_BYTES;
             if let Some(watched) = self.by_connection.get_mut(&connection) {
                 watched.paths.remove(path);
                 watched.bytes -= path.len() + WATCH_OVERHEAD_BYTES;
@@ -157,5 +175,28 @@ impl Watches {
     fn watchers(&self, path: &str, kinds: Kinds) -> impl Iterator<Item = ConnectionId> {
         let watchers = self.by_path.get(path).into_iter().flatten();
         watchers.filter(move |(_, held)| *held & kinds != 0).map(|(&connection, _)| connection)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many more watches `connection` is given.
+    fn fill(watches: &mut Watches, connection: ConnectionId) -> usize {
+        let first = watches.count();
+        (first..)
+            .take_while(|name| watches.add(connection, &format!("/{name:03}"), WatchKind::Data).is_ok())
+            .count()
+    }
+
+    #[test]
+    fn greedy_connections_are_refused_and_modest_ones_are_not() {
+        let watch = WATCH_OVERHEAD_BYTES + "/000".len();
+        let limits = Limits { each: 10 * watch, all: 15 * watch, assured: 2 * watch };
+        let mut watches = Watches { limits, ..Watches::default() };
+        assert_eq!([1, 2, 3].map(|connection| fill(&mut watches, connection)), [10, 5, 2]);
+        watches.remove_connection(1);
+        assert_eq!(fill(&mut watches, 4), 8);
     }
 }

@@ -1,6 +1,7 @@
 //! The operations that change znodes. Each makes its checks in ZooKeeper's order, and only then writes.
 
 use std::fmt::Write as _;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use zabra_types::{ANY_VERSION, Acl, Code, Create, MultiFailure, NodeKind, Op, OpResult, Permissions, path};
@@ -9,7 +10,7 @@ use crate::history::{Deed, Parent};
 use crate::quota::{Quota, Usage};
 use crate::subtree::Allowance;
 use crate::tree::BUILT_IN_PATHS;
-use crate::{Caller, Change, Lifetime, Meta, Node, NodeId, Tree};
+use crate::{AclList, Caller, Change, Lifetime, Meta, Node, NodeId, Tree};
 
 /// One transaction in progress.
 pub(crate) struct Edit<'a> {
@@ -80,7 +81,10 @@ impl<'a> Edit<'a> {
 
     fn single(&mut self, op: Op) -> Result<OpResult, Code> {
         match op {
-            Op::Create(create) => self.create(create),
+            Op::Create(mut create) => {
+                let acl = self.tree.acls.intern(std::mem::take(&mut create.acl));
+                self.create(create, acl)
+            }
             Op::Delete { path, version } => self.delete(path, version),
             Op::SetData { path, data, version } => self.set_data(path, data, version),
             Op::SetAcl { path, acl, version } => self.set_acl(&path, acl, version),
@@ -114,15 +118,16 @@ impl<'a> Edit<'a> {
                 match step {
                     Undo::Remove(id) => self.tree.remove(id),
                     Undo::Insert(id, node) => self.tree.insert_at(id, node),
-                    Undo::Restore(id, old) => self.tree.update(id, |node| *node = old),
+                    Undo::Restore(id, old) => self.tree.replace(id, old),
                 }
             }
         }
         results
     }
 
-    pub(crate) fn create(&mut self, create: Create) -> Result<OpResult, Code> {
-        let Create { mut path, mut data, acl, kind, sequential, with_stat } = create;
+    /// `acl` stands in for the list in `create`.
+    pub(crate) fn create(&mut self, create: Create, acl: Arc<AclList>) -> Result<OpResult, Code> {
+        let Create { mut path, mut data, acl: _, kind, sequential, with_stat } = create;
         let lifetime = match kind {
             NodeKind::Persistent => Lifetime::Persistent,
             NodeKind::Ephemeral => Lifetime::Ephemeral(self.caller.session),
@@ -132,7 +137,7 @@ impl<'a> Edit<'a> {
         };
         let (parent_path, name) = split_loosely(&path)?;
         let name_start = path.len() - name.len();
-        require_entries(&acl)?;
+        require_entries(acl.entries())?;
         let parent = self.tree.find_permitted(self.caller, parent_path, Permissions::CREATE)?;
         if sequential {
             _ = write!(path, "{:010}", { self.tree.nodes[parent].meta.creates });
@@ -152,7 +157,7 @@ impl<'a> Edit<'a> {
 
         let (zxid, now) = (self.tree.zxid, self.time_ms);
         let meta = Meta { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: now, mtime: now, ..Meta::default() };
-        let node = Node::new(parent, name, data.as_deref(), self.tree.acls.intern(acl), lifetime, meta);
+        let node = Node::new(parent, name, data.as_deref(), acl, lifetime, meta);
         let id = self.tree.nodes.vacant_slot();
         self.tree.insert_at(id, node);
         self.remember(|_| Undo::Remove(id));
@@ -195,7 +200,8 @@ impl<'a> Edit<'a> {
         self.remember(|tree| Undo::Insert(id, tree.nodes[id].clone()));
         self.tree.remove(id);
         let deed = Deed::Deleted(self.as_parent(node.parent));
-        self.changes.push(Change { zxid, path, node, children: 0, deed });
+        let kept_acl_bytes = node.acl.unused_bytes() as u32;
+        self.changes.push(Change { zxid, path, node, children: 0, kept_acl_bytes, deed });
     }
 
     fn set_data(&mut self, path: String, data: Option<Bytes>, version: i32) -> Result<OpResult, Code> {
@@ -221,8 +227,11 @@ impl<'a> Edit<'a> {
         require_entries(&acl)?;
         let id = self.tree.find_permitted(self.caller, path, Permissions::ADMIN)?;
         require_version(self.tree.nodes[id].meta.aversion, version)?;
-        let (acl, old) = (self.tree.acls.intern(acl), self.tree.nodes[id].acl.clone());
-        self.update(id, |node| (node.acl, node.meta.aversion) = (acl, next_version(node.meta.aversion)));
+        let mut node = self.tree.nodes[id].clone();
+        let old = std::mem::replace(&mut node.acl, self.tree.acls.intern(acl));
+        node.meta.aversion = next_version(node.meta.aversion);
+        self.remember(|tree| Undo::Restore(id, tree.nodes[id].clone()));
+        self.tree.replace(id, node);
         self.changes.push(self.tree.change(id, path.to_owned(), Deed::AclChanged { old }));
         Ok(OpResult::Updated(self.tree.stat(id)))
     }

@@ -1,9 +1,10 @@
 //! The state machine by itself: random transactions against its invariants, and the edges of its counters.
 
 use bytes::Bytes;
-use zabra_tree::{Caller, Extent, Outcome, PAGE_SLOTS, Tree, TreeBuilder, Txn, Watches};
+use zabra_tree::{Caller, Extent, History, Outcome, PAGE_SLOTS, Tree, TreeBuilder, Txn, Watches};
 use zabra_types::{
-    Acl, Code, Create, EventKind, NodeKind, Op, OpResult, Permissions, Read, Response, WatchKind,
+    Acl, ChangeQuery, Code, Create, EventKind, Identity, NodeKind, Op, OpResult, Permissions, Read, Response,
+    WatchKind,
 };
 
 struct Session {
@@ -40,6 +41,10 @@ fn create(path: impl Into<String>, kind: NodeKind, sequential: bool) -> Op {
     Op::Create(Create { path: path.into(), data: None, acl, kind, sequential, with_stat: false })
 }
 
+fn granted(scheme: &str, id: &str, permissions: Permissions) -> Acl {
+    Acl { permissions, identity: Identity { scheme: scheme.into(), id: id.into() } }
+}
+
 fn random_op(random: &mut fastrand::Rng) -> Op {
     let path: String = (0..random.usize(1..4)).map(|_| format!("/{}", random.char('a'..='d'))).collect();
     let kinds = [
@@ -49,7 +54,7 @@ fn random_op(random: &mut fastrand::Rng) -> Op {
         NodeKind::Container,
         NodeKind::Ttl(5),
     ];
-    match random.u8(..6) {
+    match random.u8(..7) {
         0..=2 => create(path, kinds[random.usize(..kinds.len())], random.u8(..8) == 0),
         3 => Op::Delete { path, version: -1 },
         4 => Op::SetData {
@@ -57,6 +62,11 @@ fn random_op(random: &mut fastrand::Rng) -> Op {
             data: Some(Bytes::from(vec![random.u8(..); random.usize(..40)])),
             version: -1,
         },
+        5 => {
+            let more =
+                (0..random.u8(..3)).map(|host| granted("ip", &format!("10.0.0.{host}"), Permissions::READ));
+            Op::SetAcl { path, acl: more.chain([Acl::anyone(Permissions::ALL)]).collect(), version: -1 }
+        }
         _ => Op::Check { path, version: random.i32(-1..2) },
     }
 }
@@ -108,6 +118,13 @@ fn a_replica_that_keeps_being_rebuilt_from_its_pages_stays_equal_to_one_that_nev
             (steady.tree.digest(), steady.tree.totals()),
             (restarted.tree.digest(), restarted.tree.totals())
         );
+        let session = steady.caller.session;
+        for tree in [&steady.tree, &restarted.tree] {
+            assert_eq!(
+                tree.ephemeral_path_bytes(session),
+                tree.ephemerals(session).map(|path| path.len()).sum()
+            );
+        }
         assert!(failed_multis > 50 && steady.tree.totals().znodes > 10, "seed {seed} exercised too little");
     }
 }
@@ -173,6 +190,52 @@ fn an_expiry_or_handshake_from_before_the_client_came_back_fails() {
     assert_eq!(session.tree.apply(&abandoned, 0, resume, &mut Vec::new()), Err(Code::SessionMoved));
     assert_eq!(session.tree.apply(&silent, 0, Txn::CloseSession, &mut Vec::new()), Err(Code::SessionMoved));
     assert!(session.tree.session(silent.session).is_some());
+}
+
+#[test]
+fn each_entry_of_an_acl_grants_its_own_rights_to_whom_it_names() {
+    let mut session = Session::new();
+    let acl = vec![
+        granted("ip", "10.1.2.3/16", Permissions::READ),
+        granted("ip", "10.1.0.0/16", Permissions::CREATE),
+        granted("ip", "10.1.9.9", Permissions::WRITE),
+        granted("ip", "fd00::/8", Permissions::WRITE),
+        granted("digest", "user:hash", Permissions::READ),
+        granted("digest", "user:hash", Permissions::WRITE),
+    ];
+    session.apply(Txn::Write(Op::SetAcl { path: "/".into(), acl, version: -1 })).unwrap();
+    let rights = |scheme: &str, id: &str| {
+        let identities = vec![Identity { scheme: scheme.into(), id: id.into() }];
+        let (caller, root) = (Caller { identities, ..Caller::default() }, session.tree.node("/").unwrap());
+        [Permissions::READ, Permissions::WRITE, Permissions::CREATE]
+            .map(|right| root.acl.allows(&caller, right))
+    };
+    assert_eq!(rights("ip", "10.1.200.1"), [true, false, true]);
+    assert_eq!(rights("ip", "10.1.9.9"), [true, true, true]);
+    assert_eq!(rights("ip", "10.2.0.0"), [false; 3]);
+    assert_eq!(rights("ip", "fd12::1"), [false, true, false]);
+    assert_eq!(rights("digest", "user:hash"), [true, true, false]);
+    assert_eq!(rights("sasl", "user:hash"), [false; 3]);
+}
+
+#[test]
+fn the_history_is_charged_for_an_acl_only_when_nothing_else_keeps_it() {
+    let reaches_back = |user_of: fn(usize) -> usize| {
+        let mut session = Session::new();
+        let query =
+            ChangeQuery { path: "/".into(), after: session.tree.zxid(), is_recursive: true, watch: false };
+        let (mut history, mut changes) = (History::new(query.after, 1000, 100_000), Vec::new());
+        for step in 0..20 {
+            let user = granted("digest", &format!("{:010000}:hash", user_of(step)), Permissions::READ);
+            let op =
+                Op::SetAcl { path: "/".into(), acl: vec![user, Acl::anyone(Permissions::ALL)], version: -1 };
+            session.tree.apply(&session.caller, 0, Txn::Write(op), &mut changes).unwrap();
+        }
+        changes.into_iter().for_each(|change| history.push(change));
+        history.read(&session.tree, &session.caller, &query).map(|read| read.changes.len())
+    };
+    assert_eq!(reaches_back(|_| 0), Ok(20));
+    assert_eq!(reaches_back(|step| step), Err(Code::TooFarBehind));
 }
 
 #[test]
