@@ -160,6 +160,10 @@ impl Client {
         if path.is_empty() { "/".to_owned() } else { path }
     }
 
+    pub(crate) fn has_chroot(&self) -> bool {
+        self.server_path("/").is_ok_and(|root| root != "/")
+    }
+
     /// Sends a request. A refusal is said to be about `subject`.
     pub(crate) async fn call(&self, request: Request, subject: &str) -> Result<Response, Error> {
         self.call_watching(request, None, subject).await

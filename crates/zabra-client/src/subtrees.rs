@@ -1,7 +1,7 @@
 //! Creating and deleting many znodes in one call.
 
 use futures_util::future::join_all;
-use zabra_types::{ANY_VERSION, Code, Detail, Op, path};
+use zabra_types::{ANY_VERSION, Code, Detail, Op, OpResult, path};
 
 use crate::error::Tolerate;
 use crate::{Client, CreateMode, Created, Error};
@@ -28,11 +28,7 @@ impl Client {
         data: impl AsRef<[u8]>,
         mode: CreateMode,
     ) -> Result<Created, Error> {
-        let create = self.describe_create(path, data.as_ref(), mode)?;
-        if self.lacks_chroot().await? {
-            return Err(Error::refused(Code::NoNode, path));
-        }
-        match self.write_create(Op::CreateAll(create), path).await {
+        match self.create_all_at_once(path, data.as_ref(), mode).await {
             Err(Error::Unsupported(_)) => {
                 self.create_with_parents(path, data.as_ref(), mode, CreateMode::Persistent).await
             }
@@ -40,9 +36,18 @@ impl Client {
         }
     }
 
-    /// The server would create a missing chroot along with the other parents, so that is asked first.
-    pub(crate) async fn lacks_chroot(&self) -> Result<bool, Error> {
-        Ok(self.server_path("/")? != "/" && self.exists("/").await.tolerate(Code::NoAuth)? == Some(None))
+    async fn create_all_at_once(&self, path: &str, data: &[u8], mode: CreateMode) -> Result<Created, Error> {
+        if !self.has_chroot() {
+            return self.write_create(Op::CreateAll(self.describe_create(path, data, mode)?), path).await;
+        }
+        // A transaction leaves a missing chroot missing.
+        match self.transaction().create_all(path, data, mode).commit().await.map(|mut results| results.pop())
+        {
+            Ok(Some(OpResult::Created { path, stat: Some(stat) })) => Ok(Created { path, stat }),
+            Ok(_) => Err(Error::unexpected_reply()),
+            Err(Error::Refused { code, .. }) => Err(Error::refused(code, path)),
+            Err(error) => Err(error),
+        }
     }
 
     pub(crate) async fn create_with_parents(

@@ -98,16 +98,7 @@ impl Transaction {
         let (ops, paths): (Vec<Op>, Vec<String>) = parts?.into_iter().unzip();
         let hidden = usize::from(is_fenced);
         let subject = paths.get(hidden).map_or("/", String::as_str);
-        if let Some(index) = ops.iter().position(|op| matches!(op, Op::CreateAll(_)))
-            && client.lacks_chroot().await?
-        {
-            return Err(Error::Refused {
-                code: Code::NoNode,
-                path: paths[index].clone(),
-                part: Some(index - hidden),
-            });
-        }
-        match client.call(Request::Multi(ops), subject).await {
+        match send_within_chroot(&client, ops, subject).await {
             Ok(Response::Multi(Ok(results))) => {
                 let relative = |result| match result {
                     OpResult::Created { path, stat } => {
@@ -133,4 +124,26 @@ impl Transaction {
             Err(error) => Err(error),
         }
     }
+}
+
+/// The server would create a missing chroot along with a `create_all`'s other parents, so a check of the chroot
+/// goes ahead of the first. The response is as if it had not.
+async fn send_within_chroot(client: &Client, ops: Vec<Op>, subject: &str) -> Result<Response, Error> {
+    let first_create_all = ops.iter().position(|op| matches!(op, Op::CreateAll(_)));
+    let Some(at) = first_create_all.filter(|_| client.has_chroot()) else {
+        return client.call(Request::Multi(ops), subject).await;
+    };
+    let mut checked = ops.clone();
+    checked.insert(at, Op::Check { path: client.server_path("/")?, version: ANY_VERSION });
+    let mut response = client.call(Request::Multi(checked), subject).await?;
+    match &mut response {
+        // It may not be read, so it exists.
+        Response::Multi(Err(MultiFailure { index, code: Code::NoAuth, .. })) if *index == at => {
+            return client.call(Request::Multi(ops), subject).await;
+        }
+        Response::Multi(Err(MultiFailure { index, .. })) if *index > at => *index -= 1,
+        Response::Multi(Ok(results)) if at < results.len() => _ = results.remove(at),
+        _ => {}
+    }
+    Ok(response)
 }
