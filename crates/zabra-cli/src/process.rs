@@ -3,19 +3,33 @@
 use std::io::{IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-/// Sends logs to standard error, filtered by `RUST_LOG` or else at `level`, and makes room for many clients.
+/// Sends logs to standard error, filtered by `RUST_LOG` or else at `level`, makes room for many clients,
+/// and keeps the process small.
 pub(crate) fn prepare_to_serve(level: &str) {
     // openraft reports every retry as an error; zabra reports what matters in its own words.
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| format!("{level},openraft=off").into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
     raise_descriptor_limit();
+    tokio::spawn(give_back_free_memory());
+}
+
+/// mimalloc returns memory that has long been free only when it frees more. Without this, a member that falls
+/// quiet after a burst of writes keeps some 25 MiB.
+#[expect(unsafe_code, reason = "mimalloc has no safe binding for it")]
+async fn give_back_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        // SAFETY: it has no preconditions, and may be called on any thread at any time.
+        unsafe { libmimalloc_sys::mi_collect(false) };
+    }
 }
 
 /// The usual soft limit of 1024 is for programs that use `select`. The JVM raises it too.

@@ -1,4 +1,4 @@
-//! A znode as it is held in memory: 96 bytes, and one allocation for its name and data.
+//! A znode as it is held in memory: 88 bytes, and one allocation for its name and data.
 
 use std::sync::Arc;
 
@@ -54,16 +54,16 @@ pub struct Node {
     pub parent: NodeId,
     /// Its access control list.
     pub acl: Arc<AclList>,
-    /// The name, then the data.
+    /// The name, the data, and then the session of an ephemeral znode or the time to live of a TTL one.
     body: Arc<[u8]>,
-    /// Kept so that changing `meta` need not hash the data again.
+    /// Of the name and data. Kept so that changing `meta` need not hash them again.
     body_hash: u32,
-    /// The name's length, above a flag for null data and two bits that say what `owner` means.
+    /// The name's length, above a flag for null data and two bits for the kind of lifetime.
     shape: u32,
-    owner: i64,
 }
 
 const LIFETIME_BITS: u32 = 0b011;
+const HAS_OWNER_BIT: u32 = 0b001;
 const NULL_DATA_BIT: u32 = 0b100;
 const NAME_LENGTH_SHIFT: u32 = 3;
 
@@ -77,26 +77,34 @@ impl Node {
         lifetime: Lifetime,
         meta: Meta,
     ) -> Self {
-        let (tag, owner) = match lifetime {
-            Lifetime::Persistent => (0, 0),
-            Lifetime::Ephemeral(session) => (1, session),
-            Lifetime::Container => (2, 0),
-            Lifetime::Ttl(ttl_ms) => (3, ttl_ms),
+        let (tag, owner): (u32, &[u8]) = match lifetime {
+            Lifetime::Persistent => (0, &[]),
+            Lifetime::Ephemeral(session) => (1, &session.to_le_bytes()),
+            Lifetime::Container => (2, &[]),
+            Lifetime::Ttl(ttl_ms) => (3, &ttl_ms.to_le_bytes()),
         };
         let null = if data.is_none() { NULL_DATA_BIT } else { 0 };
         let shape = (name.len() as u32) << NAME_LENGTH_SHIFT | null | tag;
-        let body = join(name.as_bytes(), data.unwrap_or_default());
-        Self { meta, parent, acl, body_hash: xxh3_64(&body) as u32, body, shape, owner }
+        let (body, body_hash) = join(name.as_bytes(), data.unwrap_or_default(), owner);
+        Self { meta, parent, acl, body, body_hash, shape }
     }
 
     pub(crate) fn set_data(&mut self, data: Option<&[u8]>) {
-        self.body = join(self.name_bytes(), data.unwrap_or_default());
-        self.body_hash = xxh3_64(&self.body) as u32;
+        let owner = &self.body[self.data_end()..];
+        (self.body, self.body_hash) = join(self.name_bytes(), data.unwrap_or_default(), owner);
         self.shape = if data.is_none() { self.shape | NULL_DATA_BIT } else { self.shape & !NULL_DATA_BIT };
     }
 
     fn name_length(&self) -> usize {
         (self.shape >> NAME_LENGTH_SHIFT) as usize
+    }
+
+    fn data_end(&self) -> usize {
+        self.body.len() - if self.shape & HAS_OWNER_BIT == 0 { 0 } else { size_of::<i64>() }
+    }
+
+    fn owner(&self) -> i64 {
+        self.body[self.data_end()..].try_into().map_or(0, i64::from_le_bytes)
     }
 
     pub(crate) fn name_bytes(&self) -> &[u8] {
@@ -110,14 +118,14 @@ impl Node {
 
     /// Its data, or `None` if that is null.
     pub fn data(&self) -> Option<&[u8]> {
-        (self.shape & NULL_DATA_BIT == 0).then(|| &self.body[self.name_length()..])
+        (self.shape & NULL_DATA_BIT == 0).then(|| &self.body[self.name_length()..self.data_end()])
     }
 
     /// Its data, to keep.
     pub fn shared_data(&self) -> Option<Bytes> {
         self.data().map(|data| match data.len() {
             ..SHARE_FROM_BYTES => Bytes::copy_from_slice(data),
-            _ => Bytes::from_owner(self.body.clone()).slice(self.name_length()..),
+            _ => Bytes::from_owner(self.body.clone()).slice(self.name_length()..self.data_end()),
         })
     }
 
@@ -125,15 +133,15 @@ impl Node {
     pub fn lifetime(&self) -> Lifetime {
         match self.shape & LIFETIME_BITS {
             0 => Lifetime::Persistent,
-            1 => Lifetime::Ephemeral(self.owner),
+            1 => Lifetime::Ephemeral(self.owner()),
             2 => Lifetime::Container,
-            _ => Lifetime::Ttl(self.owner),
+            _ => Lifetime::Ttl(self.owner()),
         }
     }
 
     /// The bytes of its name and data.
     pub(crate) fn size(&self) -> u64 {
-        self.body.len() as u64
+        self.data_end() as u64
     }
 
     pub(crate) fn stat(&self, children: usize) -> Stat {
@@ -149,20 +157,23 @@ impl Node {
             cversion: creates.wrapping_mul(2).wrapping_sub(num_children),
             aversion,
             ephemeral_owner: if let Lifetime::Ephemeral(session) = self.lifetime() { session } else { 0 },
-            data_length: (self.body.len() - self.name_length()) as i32,
+            data_length: (self.data_end() - self.name_length()) as i32,
             num_children,
             pzxid,
         }
     }
 }
 
-/// `name` then `data`, in one allocation.
-fn join(name: &[u8], data: &[u8]) -> Arc<[u8]> {
-    let mut body: Arc<[u8]> = std::iter::repeat_n(0, name.len() + data.len()).collect();
-    let (front, back) = Arc::make_mut(&mut body).split_at_mut(name.len());
-    front.copy_from_slice(name);
-    back.copy_from_slice(data);
-    body
+/// A body, in one allocation, and its hash.
+fn join(name: &[u8], data: &[u8], owner: &[u8]) -> (Arc<[u8]>, u32) {
+    let data_end = name.len() + data.len();
+    let mut body: Arc<[u8]> = std::iter::repeat_n(0, data_end + owner.len()).collect();
+    let bytes = Arc::make_mut(&mut body);
+    bytes[..name.len()].copy_from_slice(name);
+    bytes[name.len()..data_end].copy_from_slice(data);
+    bytes[data_end..].copy_from_slice(owner);
+    let hash = xxh3_64(&bytes[..data_end]) as u32;
+    (body, hash)
 }
 
 impl Fingerprint for Node {
@@ -175,7 +186,7 @@ impl Fingerprint for Node {
             pzxid,
             ctime,
             mtime,
-            self.owner,
+            self.owner(),
             self.acl.hash() as i64,
             pair(version as u32, aversion as u32),
             pair(creates as u32, self.parent),
@@ -185,4 +196,5 @@ impl Fingerprint for Node {
     }
 }
 
-const _: () = assert!(size_of::<Option<Node>>() <= 96);
+// With eight bytes more, a page would just miss the size of 6 KiB that allocators have, and take 7.
+const _: () = assert!(size_of::<Option<Node>>() <= 88);
