@@ -2,7 +2,7 @@
 //! comes out the same on every member.
 
 use hashbrown::HashSet;
-use zabra_tree::{Caller, Node, Tree, parse_ip_range};
+use zabra_tree::{Caller, Tree, parse_ip_range};
 use zabra_types::{Acl, Code, Identity, NodeKind, Op};
 
 use crate::{Security, Settings};
@@ -16,9 +16,6 @@ const MAX_EPHEMERAL_PATH_BYTES: usize = 128 << 20;
 /// Roughly what an operation or an ACL entry takes beside its strings.
 const OVERHEAD_BYTES: usize = 16;
 
-/// An ACL of this length can be set however full the tree is.
-const SHORT_ACL_BYTES: usize = 512;
-
 /// Settles the parts of one request, and returns roughly how long they are.
 pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree: &Tree) -> usize {
     let is_full = tree.totals().footprint() >= settings.max_data_bytes;
@@ -29,8 +26,6 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
         *acl =
             settle_acl(std::mem::take(acl), caller, &settings.security, &mut acl_budget).unwrap_or_default();
     };
-    let acl_length =
-        |acl: &[Acl]| acl.iter().map(|entry| entry.identity.id.len() + OVERHEAD_BYTES).sum::<usize>();
     let mut bytes = 0;
     for op in ops {
         match op {
@@ -65,10 +60,8 @@ pub(crate) fn settle(ops: &mut [Op], caller: &Caller, settings: &Settings, tree:
             Op::SetAcl { path, acl, .. } => {
                 settle_list(acl);
                 bytes += path.len();
-                // Room for a few entries is left, so that a full tree can still be locked down.
-                let is_growing =
-                    |node: &Node| acl_length(acl) > acl_length(node.acl.entries()).max(SHORT_ACL_BYTES);
-                if is_full && tree.node(path).is_some_and(is_growing) {
+                // A list that some znode already has takes no more room.
+                if is_full && !acl.is_empty() && tree.node(path).is_some() && !tree.has_acl(acl) {
                     *op = Op::Refused(Code::QuotaExceeded);
                 }
             }

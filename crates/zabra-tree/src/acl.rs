@@ -53,9 +53,8 @@ impl AclList {
     fn new(entries: Vec<Acl>, hash: u64) -> Self {
         // Only data that ZooKeeper wrote can have an empty list, and there it means no restriction.
         let mut open_to_all = if entries.is_empty() { Permissions::ALL } else { Permissions(0) };
-        let (mut by_identity, mut by_range, mut bytes) = (HashMap::new(), HashMap::new(), OVERHEAD_BYTES);
+        let (mut by_identity, mut by_range) = (HashMap::new(), HashMap::new());
         for Acl { permissions, identity } in &entries {
-            bytes += OVERHEAD_BYTES + 2 * (identity.scheme.len() + identity.id.len());
             let granted = match (identity.scheme.as_str(), identity.id.as_str()) {
                 ("world", "anyone") => &mut open_to_all,
                 ("ip", range) => match parse_ip_range(range) {
@@ -69,7 +68,7 @@ impl AclList {
         let mut prefix_lengths: Vec<u8> = by_range.keys().map(IpNet::prefix_len).collect();
         prefix_lengths.sort_unstable();
         prefix_lengths.dedup();
-        let (bytes, znodes) = (bytes as u64, AtomicUsize::new(0));
+        let (bytes, znodes) = (bytes_of(&entries), AtomicUsize::new(0));
         Self { entries, hash, open_to_all, by_identity, by_range, prefix_lengths, bytes, znodes }
     }
 
@@ -120,6 +119,19 @@ impl AclList {
     }
 }
 
+fn bytes_of(entries: &[Acl]) -> u64 {
+    let of_entry =
+        |Acl { identity, .. }: &Acl| OVERHEAD_BYTES + 2 * (identity.scheme.len() + identity.id.len());
+    (OVERHEAD_BYTES + entries.iter().map(of_entry).sum::<usize>()) as u64
+}
+
+fn hash_of(entries: &[Acl]) -> u64 {
+    entries.iter().fold(0, |hash: u64, Acl { permissions, identity }| {
+        let hash = xxh3_64_with_seed(identity.scheme.as_bytes(), hash ^ permissions.0 as u64);
+        xxh3_64_with_seed(identity.id.as_bytes(), hash)
+    })
+}
+
 /// Reads the id of an `ip` entry: an address, or an address and a prefix length.
 pub fn parse_ip_range(id: &str) -> Option<IpNet> {
     id.parse().ok().or_else(|| id.parse::<IpAddr>().ok().map(IpNet::from))
@@ -134,11 +146,13 @@ pub(crate) struct AclInterner {
 }
 
 impl AclInterner {
+    pub(crate) fn is_in_use(&self, entries: &[Acl]) -> bool {
+        let known = self.lists.find(hash_of(entries), |list| list.entries == entries);
+        known.is_some_and(|list| list.znodes.load(Relaxed) > 0)
+    }
+
     pub(crate) fn intern(&mut self, entries: Vec<Acl>) -> Arc<AclList> {
-        let hash = entries.iter().fold(0, |hash: u64, Acl { permissions, identity }| {
-            let hash = xxh3_64_with_seed(identity.scheme.as_bytes(), hash ^ permissions.0 as u64);
-            xxh3_64_with_seed(identity.id.as_bytes(), hash)
-        });
+        let hash = hash_of(&entries);
         if let Some(list) = self.lists.find(hash, |list| list.entries == entries) {
             return list.clone();
         }

@@ -147,6 +147,11 @@ impl Tree {
         self.sessions.ephemeral_path_bytes(session)
     }
 
+    /// Whether any znode has this very list.
+    pub fn has_acl(&self, acl: &[Acl]) -> bool {
+        self.acls.is_in_use(acl)
+    }
+
     /// How many children `path` has, whatever its ACL.
     pub fn child_count_at(&self, path: &str) -> usize {
         self.find(path).map_or(0, |id| self.child_count(id))

@@ -76,6 +76,7 @@ fn rebuilt(tree: &mut Tree, alter: impl Fn(&mut zabra_tree::Node)) -> Tree {
     let (frozen, mut builder) = (tree.freeze(Extent::Whole), TreeBuilder::default());
     for (number, page) in frozen.nodes {
         for (slot, mut node) in (number * PAGE_SLOTS as u32..).zip(page.iter().cloned()) {
+            node.iter_mut().for_each(|node| node.acl = builder.acl(node.acl.entries().to_vec()));
             node.iter_mut().for_each(&alter);
             node.into_iter().for_each(|node| builder.node(slot, node));
         }

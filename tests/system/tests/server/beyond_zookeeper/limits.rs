@@ -59,8 +59,11 @@ fn acls_count_towards_a_full_tree() {
     client.create("/a", "");
     client.must(set_acl("/a", with_hosts(100)));
     assert_eq!(client.call(create(node("/more", ""))), Err(Code::QuotaExceeded));
-    assert_eq!(client.call(set_acl("/", with_hosts(101))), Err(Code::QuotaExceeded));
-    client.must(set_acl("/", with_hosts(2)));
+    assert_eq!(client.call(set_acl("/", with_hosts(2))), Err(Code::QuotaExceeded));
+    // A list may be shared, and replacing one that is shared would free nothing.
+    client.must(set_acl("/", with_hosts(100)));
+    assert_eq!(client.call(set_acl("/a", with_hosts(99))), Err(Code::QuotaExceeded));
+    client.must(set_acl("/", with_hosts(0)));
     client.must(set_acl("/a", with_hosts(0)));
     client.create("/more", "");
 }
