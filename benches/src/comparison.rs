@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use zabra_harness::{Client, Ensemble, request};
-use zabra_load::{Keys, Measurement, Workload};
+use anyhow::Context;
+use futures_util::future::select_all;
+use zabra_harness::{Ensemble, request};
+use zabra_load::{Connection, Keys, Measurement, Workload};
 
 use crate::failover::{self, Fault};
 use crate::report::{Figure, Unit};
@@ -49,6 +51,8 @@ pub(crate) async fn measure(system: System, parts: &[Part]) -> anyhow::Result<Ve
     drop(ensemble);
     if parts.contains(&Part::Failover) {
         let mut ensemble = system.ensemble(3)?.start();
+        keys.create(&hosts(&ensemble)[0]).await?;
+        warm_up(system, &ensemble, &keys).await?;
         for (name, fault) in [
             ("Write gap when the leader is killed", Fault::Kill),
             ("Write gap when the leader is frozen", Fault::Freeze),
@@ -112,6 +116,21 @@ async fn load(
     Ok(())
 }
 
+/// Waits until any member serves `path`. All are asked at once, since one may listen long before it answers.
+pub(crate) async fn await_znode(ensemble: &Ensemble, path: &str) -> anyhow::Result<()> {
+    let read = async |host: &str| Connection::open(host).await?.call(&request::get_data(path)).await;
+    let poll = async |host: String| {
+        while !read(&host).await.is_ok_and(|reply| reply.result.is_ok()) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let first = select_all(hosts(ensemble).into_iter().map(|host| Box::pin(poll(host))));
+    tokio::time::timeout(Duration::from_secs(300), first)
+        .await
+        .map(drop)
+        .context("the ensemble did not come back")
+}
+
 async fn million(
     ensemble: &mut Ensemble,
     record: &mut impl FnMut(&'static str, Unit, f64),
@@ -127,16 +146,7 @@ async fn million(
     ensemble.kill_all();
     let started = Instant::now();
     (0..ensemble.size()).for_each(|member| ensemble.spawn(member));
-    let serves_the_last = |member| {
-        let client = Client::connect(ensemble.address(member));
-        client.is_ok_and(|mut client| {
-            client.try_call(request::get_data(&keys.path(COUNT - 1))).is_ok_and(|reply| reply.result.is_ok())
-        })
-    };
-    while !(0..ensemble.size()).any(serves_the_last) {
-        anyhow::ensure!(started.elapsed() < Duration::from_secs(300), "the ensemble did not come back");
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    await_znode(ensemble, &keys.path(COUNT - 1)).await?;
     record(
         "Kill all three with 1M znodes, until a read is served",
         Unit::Seconds,

@@ -14,6 +14,15 @@ pub(crate) enum Fault {
     Stop,
 }
 
+/// Stops the writer when dropped, so that a wait that gives up does not leave it running.
+struct End<'a>(&'a AtomicBool);
+
+impl Drop for End<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// The longest time between two acknowledged writes of one client on a follower. If it loses its
 /// connection it tries again every millisecond, which is far keener than any stock client.
 pub(crate) fn write_gap(ensemble: &mut Ensemble, fault: Fault) -> Duration {
@@ -25,6 +34,7 @@ pub(crate) fn write_gap(ensemble: &mut Ensemble, fault: Fault) -> Duration {
         wait_until("writes to be acknowledged", || acknowledged.load(Ordering::Relaxed) >= target);
     };
     let gap = thread::scope(|scope| {
+        let end = End(&is_over);
         let writer = scope.spawn(|| write_steadily(client, address, &acknowledged, &is_over));
         wait_for_writes();
         match fault {
@@ -33,7 +43,7 @@ pub(crate) fn write_gap(ensemble: &mut Ensemble, fault: Fault) -> Duration {
             Fault::Stop => _ = ensemble.terminate(leader),
         }
         wait_for_writes();
-        is_over.store(true, Ordering::Relaxed);
+        drop(end);
         writer.join().expect("the writer does not panic")
     });
     if let Fault::Freeze = fault {

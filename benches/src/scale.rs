@@ -7,9 +7,9 @@ use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use zabra_harness::{Ensemble, metrics, request};
 use zabra_load::{Connection, Keys, Measurement, Workload};
-use zabra_types::{Request, Response};
+use zabra_types::{EventKind, Request, Response};
 
-use crate::comparison::{VALUE_BYTES, workload};
+use crate::comparison::{VALUE_BYTES, await_znode, workload};
 use crate::report::Unit;
 use crate::system::{System, hosts, median, memory_mib, typical_memory_mib};
 use crate::{in_process, slowness};
@@ -73,11 +73,13 @@ async fn fan_out(system: System) -> anyhow::Result<()> {
     let (mut watchers, watch, mut times) =
         (connect_many(&ensemble, 5000).await?, request::watch_data("/"), Vec::new());
     for _ in 0..21 {
-        try_join_all(watchers.iter_mut().map(|watcher| watcher.call(&watch))).await?;
+        let replies = try_join_all(watchers.iter_mut().map(|watcher| watcher.call(&watch))).await?;
+        ensure!(replies.iter().all(|reply| reply.result.is_ok()), "a watch was refused");
         let started = Instant::now();
         writer.call(&request::set_data("/", "x")).await?.result?;
         for watcher in &mut watchers {
-            watcher.event().await?;
+            let event = watcher.event().await?;
+            ensure!((event.kind, event.path.as_str()) == (EventKind::DataChanged, "/"), "a wrong event");
         }
         times.push(started.elapsed().as_secs_f64());
     }
@@ -187,11 +189,13 @@ async fn random_writes() -> anyhow::Result<()> {
     let keys = Keys::new("/million", 1_000_000, 1000, VALUE_BYTES);
     keys.create(&hosts(&ensemble)[0]).await?;
     let before = counter(&ensemble, 0, "zk_checkpoints")?;
-    let measured = Workload { duration: Duration::from_secs(30), ..workload(9, 128, 0) }
+    let measured = Workload { duration: Duration::from_secs(60), ..workload(9, 128, 0) }
         .run(&hosts(&ensemble), &keys)
         .await?;
-    let (checkpoints, peak) =
-        (counter(&ensemble, 0, "zk_checkpoints")? - before, typical_memory_mib(&mut ensemble, "VmHWM")?);
+    let checkpoints = counter(&ensemble, 0, "zk_checkpoints")? - before;
+    ensure!(checkpoints >= 3, "the run spanned only {checkpoints} checkpoints");
+    let peak = (0..ensemble.size())
+        .try_fold(0.0, |peak, member| memory_mib(&mut ensemble, member, "VmHWM").map(|mib| mib.max(peak)))?;
     println!(
         "Random writes over 1M znodes, through {checkpoints} checkpoints: {}, peak {peak:.0} MiB",
         summary(measured)
@@ -201,10 +205,9 @@ async fn random_writes() -> anyhow::Result<()> {
 
 async fn ten_million() -> anyhow::Result<()> {
     let mut ensemble = System::Zabra.ensemble(1)?.start();
+    let keys = |million: u32| Keys::new(&format!("/m{million}"), 1_000_000, 1000, VALUE_BYTES);
     for million in 1..=10 {
-        let took = Keys::new(&format!("/m{million}"), 1_000_000, 1000, VALUE_BYTES)
-            .create(&hosts(&ensemble)[0])
-            .await?;
+        let took = keys(million).create(&hosts(&ensemble)[0]).await?;
         let bytes = memory_mib(&mut ensemble, 0, "VmRSS")? * 1.048_576 / f64::from(million);
         println!(
             "Million {million} on a single node: {:.2?} a znode, {bytes:.0} bytes a znode",
@@ -213,30 +216,34 @@ async fn ten_million() -> anyhow::Result<()> {
     }
     ensemble.kill_all();
     let started = Instant::now();
-    ensemble.start_all();
+    ensemble.spawn(0);
+    await_znode(&ensemble, &keys(10).path(999_999)).await?;
     println!("Restart with 10M znodes: {:.1?}", started.elapsed());
     Ok(())
 }
 
-/// A bystander with the shortest session that the defaults allow must keep it, and the epoch must not move.
+/// More writes are in flight than the members take, and reads use up the rest of the processor. A bystander on
+/// each member must keep the shortest session that it can get, and the epoch must not move.
 async fn saturation() -> anyhow::Result<()> {
     let ensemble = System::Zabra.ensemble(3)?.start();
     let keys = Keys::new("/load", 10_000, 1000, VALUE_BYTES);
     keys.create(&hosts(&ensemble)[0]).await?;
-    let bystander = zabra::Client::connector(&ensemble.connect_string())
-        .session_timeout(Duration::from_secs(4))
-        .connect()
-        .await?;
-    let (guard, before) = (bystander.lock("/held").await?, epoch(&ensemble)?);
-    let measured = Workload { duration: Duration::from_secs(600), ..workload(9, 128, 0) }
-        .run(&hosts(&ensemble), &keys)
-        .await?;
-    let elections = epoch(&ensemble)? - before;
+    let (hosts, mut guards) = (hosts(&ensemble), Vec::new());
+    for host in &hosts {
+        let bystander =
+            zabra::Client::connector(host).session_timeout(Duration::from_secs(4)).connect().await?;
+        guards.push(bystander.lock(&format!("/held/{host}")).await?);
+    }
+    let before = epoch(&ensemble)?;
+    let run = |workload| Workload { duration: Duration::from_secs(600), ..workload }.run(&hosts, &keys);
+    let (writes, reads) = tokio::try_join!(run(workload(90, 2048, 0)), run(workload(9, 128, 100)))?;
+    let (elections, lost) =
+        (epoch(&ensemble)? - before, guards.iter().filter(|guard| !guard.is_held()).count());
     println!(
-        "Ten minutes of writes: {}; {elections} elections; lock held: {}",
-        summary(measured),
-        guard.is_held()
+        "Ten minutes of writes ({}) and reads ({}): {elections} elections, {lost} locks lost",
+        summary(writes),
+        summary(reads)
     );
-    ensure!(elections == 0 && guard.is_held(), "the load alone caused an election or cost a session");
+    ensure!(elections == 0 && lost == 0, "the load alone caused an election or cost a session");
     Ok(())
 }

@@ -32,10 +32,14 @@ pub(crate) struct Options {
     bytes: u32,
 }
 
+fn with_port(host: &str) -> String {
+    if host.contains(':') && !host.ends_with(']') { host.to_owned() } else { format!("{host}:2181") }
+}
+
 pub(crate) async fn run(options: Options, remote: &Remote, output: &mut Output) -> anyhow::Result<()> {
     process::raise_descriptor_limit();
     let (hosts, chroot) = remote.server.split_at(remote.server.find('/').unwrap_or(remote.server.len()));
-    let hosts: Vec<String> = hosts.split(',').map(|host| host.trim().to_owned()).collect();
+    let hosts: Vec<String> = hosts.split(',').map(str::trim).map(with_port).collect();
     let (client, root) =
         (remote.connect().await?, format!("/zabra-bench-{}", jiff::Timestamp::now().as_microsecond()));
     let keys = Keys::new(

@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use zabra_types::{Reply, Request};
+use zabra_types::{Reply, Request, WatchEvent};
 use zabra_wire::{
     ConnectRequest, ConnectResponse, Incoming, ReplyShape, decode_incoming, encode_request, split_frame,
 };
@@ -82,8 +82,11 @@ impl Connection {
     }
 
     /// Waits for a watch to fire.
-    pub async fn event(&mut self) -> io::Result<()> {
-        decode_incoming(self.frame().await?, |_| None).map(drop).map_err(io::Error::other)
+    pub async fn event(&mut self) -> io::Result<WatchEvent> {
+        match decode_incoming(self.frame().await?, |_| None).map_err(io::Error::other)? {
+            Incoming::Event(event) => Ok(event),
+            Incoming::Reply(_) => Err(wrong("a reply to nothing")),
+        }
     }
 
     /// Ends the session.
@@ -111,8 +114,9 @@ impl Connection {
                 biased;
                 written = writer.write(&output[sent..]), if sent < output.len() => {
                     sent += written?;
-                    if sent == output.len() {
-                        output.clear();
+                    // With a window wider than the socket's buffers, all of it is never sent.
+                    if 2 * sent >= output.len() {
+                        output.drain(..sent);
                         sent = 0;
                     }
                     continue;

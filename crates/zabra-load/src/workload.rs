@@ -44,7 +44,8 @@ impl Workload {
     pub async fn run(self, hosts: &[String], keys: &Keys) -> io::Result<Measurement> {
         let open = async |host: &String| {
             let mut connection = Connection::open(host).await?;
-            connection.call(&Request::Sync { path: "/".to_owned() }).await.map(|_| connection)
+            let synced = connection.call(&Request::Sync { path: "/".to_owned() }).await?;
+            synced.result.map(|_| connection).map_err(io::Error::other)
         };
         let connections = try_join_all(hosts.iter().cycle().take(self.connections).map(open)).await?;
         let latencies = Histogram::new_with_max(100_000_000, 3).map_err(io::Error::other)?;
