@@ -87,6 +87,10 @@ fn writes() -> Vec<Txn> {
     (1..).zip(txns).map(|(sequence, txn)| once(sequence, 0, txn)).collect()
 }
 
+fn fuzzer() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("ZABRA_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
 fn mangle(random: &mut fastrand::Rng, whole: &[u8]) -> Bytes {
     let mut bytes = whole.to_vec();
     for _ in 0..random.usize(1..4) {
@@ -100,6 +104,19 @@ fn mangle(random: &mut fastrand::Rng, whole: &[u8]) -> Bytes {
         }
     }
     bytes.into()
+}
+
+/// A checkpoint is refused unless its tree has the digest that it was stored with.
+#[test]
+fn a_tree_has_the_digest_that_the_first_release_gave_it() {
+    let mut replica = Replica::of(Tree::default());
+    writes().into_iter().for_each(|txn| drop(replica.apply(txn)));
+    for path in ["/t", "/a/b/n-0000000000"] {
+        replica
+            .apply(Txn::Write(Op::SetData { path: path.into(), data: Some("new".into()), version: 0 }))
+            .unwrap();
+    }
+    assert_eq!(replica.0.digest(), 15_512_771_727_784_120_143);
 }
 
 #[test]
@@ -161,7 +178,7 @@ fn a_tree_10000_levels_deep_needs_little_stack() {
 
 #[test]
 fn a_mangled_command_is_refused_or_applies_and_never_grows_much() {
-    let (mut random, mut whole) = (fastrand::Rng::with_seed(1), Vec::new());
+    let (mut random, mut whole) = (fuzzer(), Vec::new());
     let command = Command { caller: Replica::of(Tree::default()).1, txns: writes() };
     encode_command(command.clone(), &mut whole);
     assert_eq!(decode_commands(whole.clone().into()).unwrap(), [command]);
@@ -187,7 +204,7 @@ fn a_refusal_without_a_code_is_not_a_command() {
 
 #[test]
 fn a_mangled_page_is_refused_or_gives_the_same_znodes() {
-    let (mut random, mut replica) = (fastrand::Rng::with_seed(1), Replica::of(Tree::default()));
+    let (mut random, mut replica) = (fuzzer(), Replica::of(Tree::default()));
     writes().into_iter().for_each(|txn| drop(replica.apply(txn)));
     let (head, whole) = replica.stored();
     for _ in 0..10_000 {

@@ -150,9 +150,13 @@ fn a_request_cut_short_is_malformed() {
     }
 }
 
+fn fuzzer() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("ZABRA_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
 #[test]
 fn a_mangled_frame_never_decodes_to_much_more_than_it_is() {
-    let mut random = fastrand::Rng::with_seed(1);
+    let mut random = fuzzer();
     let mut mangle = |frame: &Bytes| {
         let mut bytes = frame.to_vec();
         for _ in 0..random.usize(1..4) {

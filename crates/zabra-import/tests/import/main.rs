@@ -133,11 +133,14 @@ fn a_bad_checksum_names_the_file() {
 }
 
 /// The checksums are made after the mangling, so that it reaches the code behind them.
+fn fuzzer() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("ZABRA_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
 #[test]
 fn mangled_files_never_cause_a_panic() {
-    let mut accepted = 0;
-    for seed in 0..2000 {
-        let mut random = fastrand::Rng::with_seed(seed);
+    let (mut random, mut accepted) = (fuzzer(), 0);
+    for _ in 0..2000 {
         let mut parts = [
             unsealed_snapshot(&znodes()),
             create(4, "/a/b", 2),

@@ -89,9 +89,13 @@ fn a_file_in_javas_own_encoding_is_understood() {
     assert!(home.check(b"clientPort=2181\nzabra.secretFile=cl\xe9\n").status.success());
 }
 
+fn fuzzer() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("ZABRA_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
 #[test]
 fn a_mangled_zoo_cfg_is_accepted_or_refused_and_never_a_crash() {
-    let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(1));
+    let (home, mut random) = (Home::new(), fuzzer());
     let intact =
         format!("{SERVERS}tickTime=2000\njute.maxbuffer=0xfffff\nzabra.electionTimeout=600\nskipACL=no\n");
     let pieces = [
