@@ -244,6 +244,7 @@ async fn saturation() -> anyhow::Result<()> {
         summary(writes),
         summary(reads)
     );
+    ensure!(writes.max < Duration::from_secs(10), "a connection was starved");
     ensure!(elections == 0 && lost == 0, "the load alone caused an election or cost a session");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! One running member.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,6 +18,7 @@ use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
 use crate::forming::Seed;
 use crate::log_store::LogStore;
 use crate::network::Network;
+use crate::pace::{Pace, REPORT_INTERVAL, TOLERATED_LAG};
 use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
 use crate::raft::{self, Raft, current_members, ensemble_of};
 use crate::secret::Tls;
@@ -35,6 +37,7 @@ pub struct Consensus {
     pub(crate) nameplate: Nameplate,
     pub(crate) peers: Arc<Peers>,
     pub(crate) outbox: Arc<Outbox>,
+    pub(crate) pace: Pace,
     pub(crate) signals: Arc<Signals>,
     pub(crate) spool_path: PathBuf,
     /// What keeps this data directory from having a place in an ensemble.
@@ -106,6 +109,7 @@ impl Consensus {
             nameplate,
             peers,
             outbox,
+            pace: Pace::new(Instant::now()),
             signals,
             spool_path,
             obstacle: Mutex::new(None),
@@ -156,7 +160,12 @@ impl Consensus {
         let confirmed = async {
             let RenewResponse { refused, committed_index, mark } =
                 self.ask_to_renew(&leader, sessions).await?;
-            _ = self.signals.applied_end.subscribe().wait_for(|&end| end > committed_index).await;
+            let mut applied_end = self.signals.applied_end.subscribe();
+            tokio::select! {
+                biased;
+                _ = applied_end.wait_for(|&end| end > committed_index) => {}
+                never = self.report_lag(&leader) => match never {},
+            }
             mark.into_iter().for_each(|mark| self.signals.digests.check(mark));
             *self.last_renewal.lock() = Some(Instant::now());
             Ok(Renewal { refused })
@@ -170,12 +179,28 @@ impl Consensus {
         }
     }
 
+    /// Once the wait for applying has grown long, keeps telling the leader so. Only a voter with clients to keep may
+    /// slow the others down, and the leader cannot get ahead of itself.
+    async fn report_lag(&self, leader: &Leader) -> Infallible {
+        let own = self.nameplate.raft_id;
+        tokio::time::sleep(TOLERATED_LAG).await;
+        let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
+        while is_voter && leader.raft_id != own && self.is_in_touch() {
+            let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
+            let report = peer.request(RenewRequest { sessions: Vec::new(), is_behind: true });
+            // The answer takes a quorum, and nothing depends on it.
+            tokio::spawn(async move { answer(peer.client.renew(report)).await });
+            tokio::time::sleep(REPORT_INTERVAL).await;
+        }
+        std::future::pending().await
+    }
+
     async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, Status> {
         if leader.raft_id == self.nameplate.raft_id {
             return self.renew_as_leader(&sessions).await;
         }
         let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-        let request = peer.request(RenewRequest { sessions });
+        let request = peer.request(RenewRequest { sessions, is_behind: false });
         answer(peer.client.renew(request)).await
     }
 

@@ -12,7 +12,6 @@ use tonic::Status;
 use zabra_proto::{Batch, Nameplate};
 
 use crate::peers::Lane;
-use crate::raft::Raft;
 use crate::view::Leader;
 use crate::{Consensus, failover, wall_clock_ms};
 
@@ -46,7 +45,7 @@ async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status
     let batches =
         batches.map(move |(sequence, commands)| Batch { origin, run, sequence, time_ms: 0, commands });
     if leader.raft_id == origin {
-        return append(&consensus.raft, batches).await;
+        return append(consensus, batches).await;
     }
     let mut peer = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Bulk);
     let request = peer.request(batches);
@@ -54,20 +53,22 @@ async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status
 }
 
 /// On the leader: stamps batches and appends them in order, until one fails.
-pub(crate) async fn append(raft: &Raft, batches: impl Stream<Item = Batch>) -> Result<(), Status> {
-    let mut batches = pin!(batches);
+pub(crate) async fn append(consensus: &Consensus, batches: impl Stream<Item = Batch>) -> Result<(), Status> {
+    let Consensus { raft, pace, .. } = consensus;
+    let admit = |batch: Batch| async move { (pace.admit(batch.commands.len()).await, batch) };
+    let mut batches = pin!(batches.then(admit));
     let mut unsettled = VecDeque::new();
     let refused = |cause: &dyn std::fmt::Display| Status::failed_precondition(cause.to_string());
     loop {
         tokio::select! {
             batch = batches.next() => {
-                let Some(batch) = batch else { return Ok(()) };
+                let Some((room, batch)) = batch else { return Ok(()) };
                 let (responder, outcome) = ProgressResponder::complete_only();
                 let write = raft.write(Batch { time_ms: wall_clock_ms(), ..batch }).responder(responder);
                 write.await.map_err(|fatal| refused(&fatal))?;
-                unsettled.push_back(outcome);
+                unsettled.push_back((outcome, room));
             }
-            Some(outcome) = OptionFuture::from(unsettled.front_mut()) => {
+            Some(outcome) = OptionFuture::from(unsettled.front_mut().map(|(outcome, _)| outcome)) => {
                 outcome.map_err(|dropped| refused(&dropped))?.map_err(|error| refused(&error))?;
                 unsettled.pop_front();
             }

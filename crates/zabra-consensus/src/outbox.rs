@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-
 use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 use crate::Histogram;
 
@@ -17,19 +16,38 @@ use crate::Histogram;
 const BATCH_BYTES: usize = 128 << 10;
 
 /// With this much unapplied, callers are asked to wait.
-const CAPACITY_BYTES: usize = 8 << 20;
+const CAPACITY_BYTES: usize = 4 << 20;
 
 /// Where a member puts the commands it wants replicated.
 ///
 /// Commands join an open batch, which is sealed the moment the link to the leader can take it. So batches
 /// grow with load, and nothing ever waits on a timer.
-#[derive(Default)]
 pub struct Outbox {
     queue: Mutex<Queue>,
     unapplied_bytes: AtomicUsize,
     has_commands: Notify,
     has_room: Notify,
+    /// Its one permit goes to those who wait for room, in the order they came.
+    line: Semaphore,
     pub(crate) commit_latency: Histogram,
+}
+
+/// The head of the line for an outbox that has room. The next in line waits until this is dropped.
+pub struct Admission<'a> {
+    _place: Option<SemaphorePermit<'a>>,
+}
+
+impl Default for Outbox {
+    fn default() -> Self {
+        Self {
+            queue: Mutex::default(),
+            unapplied_bytes: AtomicUsize::new(0),
+            has_commands: Notify::new(),
+            has_room: Notify::new(),
+            line: Semaphore::new(1),
+            commit_latency: Histogram::default(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -62,17 +80,22 @@ impl Outbox {
         }
     }
 
-    /// Whether callers should hold further commands back.
-    pub fn is_full(&self) -> bool {
+    /// Whether callers should hold further commands back until they have an [`Admission`].
+    pub fn is_crowded(&self) -> bool {
+        self.is_full() || self.line.available_permits() == 0
+    }
+
+    fn is_full(&self) -> bool {
         self.unapplied_bytes.load(Ordering::Relaxed) >= CAPACITY_BYTES
     }
 
-    /// Waits until it is not full.
-    pub async fn room(&self) {
+    /// Waits in line until it is not full. Dropping the future gives up the place.
+    pub async fn admission(&self) -> Admission<'_> {
+        let _place = self.line.acquire().await.ok();
         loop {
             let confirmed = self.has_room.notified();
             if !self.is_full() {
-                return;
+                return Admission { _place };
             }
             confirmed.await;
         }
@@ -116,5 +139,27 @@ impl Outbox {
             queue.seal();
         }
         Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.0.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn room_goes_to_whoever_has_waited_longest() {
+        let outbox = Outbox::default();
+        outbox.push(|batch| batch.resize(CAPACITY_BYTES, 0));
+        let (mut first, mut second) = (pin!(outbox.admission()), pin!(outbox.admission()));
+        assert!(first.as_mut().now_or_never().is_none() && second.as_mut().now_or_never().is_none());
+        outbox.confirm(1);
+        assert!(outbox.is_crowded() && second.as_mut().now_or_never().is_none());
+        drop(first.now_or_never().unwrap());
+        drop(second.now_or_never().unwrap());
+        assert!(!outbox.is_crowded());
     }
 }

@@ -189,7 +189,7 @@ impl Peer for Service {
     }
 
     async fn forward(&self, request: Request<Streaming<proto::Batch>>) -> Result<Response<Nothing>, Status> {
-        forwarding::append(&self.0.raft, until_broken(self.open(request)?)).await?;
+        forwarding::append(&self.0, until_broken(self.open(request)?)).await?;
         Ok(Response::new(Nothing {}))
     }
 
@@ -197,7 +197,11 @@ impl Peer for Service {
         &self,
         request: Request<proto::RenewRequest>,
     ) -> Result<Response<proto::RenewResponse>, Status> {
-        self.0.renew_as_leader(&self.open(request)?.sessions).await.map(Response::new)
+        let proto::RenewRequest { sessions, is_behind } = self.open(request)?;
+        if is_behind {
+            self.0.pace.slow_down(std::time::Instant::now());
+        }
+        self.0.renew_as_leader(&sessions).await.map(Response::new)
     }
 
     async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::Greeting>, Status> {

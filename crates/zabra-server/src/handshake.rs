@@ -100,7 +100,7 @@ impl Server {
 
     /// Opens or resumes a session through the log, which also brings this member up to date for it.
     async fn shared_session(&self, request: &ConnectRequest) -> Result<Session, Refusal> {
-        self.replica.outbox.room().await;
+        drop(self.replica.outbox.admission().await);
         loop {
             match self.claim_session(request).await? {
                 Ok(session) => return Ok(session),

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use zabra_consensus::Admission;
 use zabra_types::{Inbox, Line, Request};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
@@ -19,19 +20,20 @@ struct DirectLine {
 }
 
 impl DirectLine {
-    fn advance(&self, call: Option<Call>) -> Holdup {
+    fn advance(&self, call: Option<Call>, admission: Option<Admission<'_>>) -> Holdup {
         let state = self.replica.state.read();
         let mut pipeline = self.link.pipeline.lock();
         pipeline.waiting.extend(call);
-        pipeline.advance(&self.link, &self.replica, &state)
+        pipeline.advance(&self.link, &self.replica, &state, admission)
     }
 
     /// Starts the requests that could not be started when they were sent, until the connection ends.
     async fn run(self: Arc<Self>, _attachment: Attachment) {
+        let mut admission = None;
         loop {
-            match self.advance(None) {
+            match self.advance(None, admission.take()) {
                 Holdup::Closed => return,
-                Holdup::Outbox => self.replica.outbox.room().await,
+                Holdup::Outbox => admission = Some(self.replica.outbox.admission().await),
                 Holdup::Turn => tokio::task::yield_now().await,
                 Holdup::Idle | Holdup::Backlog | Holdup::Pending => self.link.wake.notified().await,
             }
@@ -44,7 +46,7 @@ impl Line for DirectLine {
         self.link.traffic.count_requests(1);
         self.replica.traffic.count_requests(1);
         if matches!(
-            self.advance(Some(Call { xid, request: Ok(request) })),
+            self.advance(Some(Call { xid, request: Ok(request) }), None),
             Holdup::Outbox | Holdup::Turn | Holdup::Closed
         ) {
             self.link.wake.notify_one();

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use zabra_consensus::Admission;
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, Outcome, Tree, Txn};
 use zabra_types::{Code, MultiFailure, Op, Reply, Request, Response, WatchEvent, Zxid};
@@ -41,7 +42,7 @@ enum Started {
 pub(crate) enum Holdup {
     /// There is none.
     Idle,
-    /// The member's outbox is full.
+    /// It has to wait in line for the member's outbox.
     Outbox,
     /// The client has replies to read first.
     Backlog,
@@ -104,7 +105,13 @@ impl Pipeline {
     }
 
     /// Starts as many waiting requests as may be started.
-    pub(crate) fn advance(&mut self, link: &Arc<Link>, replica: &Replica, state: &State) -> Holdup {
+    pub(crate) fn advance(
+        &mut self,
+        link: &Arc<Link>,
+        replica: &Replica,
+        state: &State,
+        admission: Option<Admission<'_>>,
+    ) -> Holdup {
         if self.waiting.is_empty() {
             return if self.is_closed { Holdup::Closed } else { Holdup::Idle };
         }
@@ -133,7 +140,7 @@ impl Pipeline {
                 replica.renewals.request_now(link);
                 break Holdup::Pending;
             }
-            if let Some(holdup) = self.holdup_for(call, replica, &state.tree) {
+            if let Some(holdup) = self.holdup_for(call, replica, &state.tree, admission.is_some()) {
                 break holdup;
             }
             let Some(call) = self.waiting.pop_front() else { break Holdup::Idle };
@@ -198,7 +205,7 @@ impl Pipeline {
         self.reply(xid, zxid, result, replica);
     }
 
-    fn holdup_for(&self, call: &Call, replica: &Replica, tree: &Tree) -> Option<Holdup> {
+    fn holdup_for(&self, call: &Call, replica: &Replica, tree: &Tree, is_admitted: bool) -> Option<Holdup> {
         let must_wait = match &call.request {
             _ if self.is_leaving || self.is_suspended => true,
             _ if self.is_read_only => false,
@@ -209,10 +216,11 @@ impl Pipeline {
                 | Request::Sync { .. }
                 | Request::CloseSession,
             ) => {
-                if replica.outbox.is_full() {
+                let is_at_limit = self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES;
+                if !is_at_limit && !is_admitted && replica.outbox.is_crowded() {
                     return Some(Holdup::Outbox);
                 }
-                self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES
+                is_at_limit
             }
             // These change who the caller is or end the connection, so nothing may be started around them.
             Ok(Request::Auth { .. } | Request::Sasl { .. } | Request::Reconfig(_))
