@@ -45,6 +45,7 @@ pub struct Consensus {
     pub(crate) seed: Mutex<Option<Seed>>,
     pub(crate) machine: Arc<dyn Machine>,
     last_renewal: Mutex<Option<Instant>>,
+    lag_reporter: tokio::sync::Mutex<()>,
     view: watch::Receiver<View>,
 }
 
@@ -116,6 +117,7 @@ impl Consensus {
             seed: Mutex::new(Seed::find(storage.directory.seed_path())?),
             machine,
             last_renewal: Mutex::new(None),
+            lag_reporter: tokio::sync::Mutex::default(),
             view,
         });
 
@@ -185,7 +187,9 @@ impl Consensus {
         let own = self.nameplate.raft_id;
         tokio::time::sleep(TOLERATED_LAG).await;
         let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
-        while is_voter && leader.raft_id != own && self.is_in_touch() {
+        let has_clients = || self.is_in_touch() && self.machine.summary().local_sessions > 0;
+        let _sole_reporter = self.lag_reporter.lock().await;
+        while is_voter && leader.raft_id != own && has_clients() {
             let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
             let report = peer.request(RenewRequest { sessions: Vec::new(), is_behind: true });
             // The answer takes a quorum, and nothing depends on it.

@@ -21,7 +21,7 @@ const CAPACITY_BYTES: usize = 4 << 20;
 /// Where a member puts the commands it wants replicated.
 ///
 /// Commands join an open batch, which is sealed the moment the link to the leader can take it. So batches
-/// grow with load, and nothing ever waits on a timer.
+/// grow with load, and none waits to be filled.
 pub struct Outbox {
     queue: Mutex<Queue>,
     unapplied_bytes: AtomicUsize,

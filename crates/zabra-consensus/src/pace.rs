@@ -17,7 +17,7 @@ pub(crate) const TOLERATED_LAG: Duration = Duration::from_millis(200);
 /// It says so this often, and each report counts for twice as long.
 pub(crate) const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
-/// What the leader still takes meanwhile. No member can slow the ensemble further.
+/// What the leader still takes meanwhile, at least. No member can slow the ensemble further.
 const SLOW_BYTES_PER_SECOND: u32 = 4 << 20;
 
 pub(crate) struct Pace {

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -19,6 +18,7 @@ use crate::call::Call;
 use crate::handshake::{self, Attachment, Refusal};
 use crate::outlet::Outlet;
 use crate::pipeline::Holdup;
+use crate::place::Place;
 use crate::statistics::Reason;
 use crate::{SURVEY_WORD, Server, auth, words};
 
@@ -163,8 +163,7 @@ async fn converse(
 ) -> io::Result<Vec<u8>> {
     let (mut sent, mut is_flushed) = (0, true);
     let (mut calls, mut read_bytes) = (Vec::new(), MIN_READ_BYTES);
-    // The place in line outlasts whatever else wakes this task.
-    let (mut place_in_line, mut admission) = (None, None);
+    let mut place = Place::new(&replica.outbox);
     loop {
         let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
         if !calls.is_empty() {
@@ -175,7 +174,7 @@ async fn converse(
             let state = replica.state.read();
             let mut pipeline = link.pipeline.lock();
             pipeline.waiting.extend(calls.drain(..));
-            let holdup = pipeline.advance(link, replica, &state, admission.take());
+            let holdup = pipeline.advance(link, replica, &state, place.take_admission());
             if holdup == Holdup::Closed || framing.is_err() {
                 let mut last = Vec::new();
                 pipeline.outlet.take_frames(&mut last);
@@ -192,8 +191,7 @@ async fn converse(
             }
             (holdup, pipeline.waiting.is_empty())
         };
-        place_in_line = (holdup == Holdup::Outbox)
-            .then(|| place_in_line.unwrap_or_else(|| Box::pin(replica.outbox.admission())));
+        place.keep_if(holdup == Holdup::Outbox);
         if holdup == Holdup::Turn {
             link.give_way().await;
         }
@@ -202,7 +200,7 @@ async fn converse(
         }
         tokio::select! {
             biased;
-            Some(granted) = OptionFuture::from(place_in_line.as_mut()) => (place_in_line, admission) = (None, Some(granted)),
+            () = place.reach_head() => {}
             written = transmit(&mut writer, &output[sent..]), if sent < output.len() || !is_flushed => {
                 sent += written?;
                 is_flushed = sent == output.len() && writer.flush().now_or_never().transpose()?.is_some();

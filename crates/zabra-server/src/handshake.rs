@@ -98,9 +98,9 @@ impl Server {
         attached.await.map_err(|_| Refusal::Unavailable)
     }
 
-    /// Opens or resumes a session through the log, which also brings this member up to date for it.
+    /// Opens or resumes a session through the log, which also brings this member up to date for it. It does not
+    /// wait in line for the outbox: the entry is tiny, and a session would expire while it waited.
     async fn shared_session(&self, request: &ConnectRequest) -> Result<Session, Refusal> {
-        drop(self.replica.outbox.admission().await);
         loop {
             match self.claim_session(request).await? {
                 Ok(session) => return Ok(session),

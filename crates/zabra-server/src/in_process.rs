@@ -12,6 +12,7 @@ use crate::handshake::{self, Attachment, Refusal};
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::pipeline::Holdup;
+use crate::place::Place;
 use crate::{Replica, Server, auth};
 
 struct DirectLine {
@@ -29,13 +30,17 @@ impl DirectLine {
 
     /// Starts the requests that could not be started when they were sent, until the connection ends.
     async fn run(self: Arc<Self>, _attachment: Attachment) {
-        let mut admission = None;
+        let mut place = Place::new(&self.replica.outbox);
         loop {
-            match self.advance(None, admission.take()) {
+            let holdup = self.advance(None, place.take_admission());
+            place.keep_if(holdup == Holdup::Outbox);
+            match holdup {
                 Holdup::Closed => return,
-                Holdup::Outbox => admission = Some(self.replica.outbox.admission().await),
                 Holdup::Turn => tokio::task::yield_now().await,
-                Holdup::Idle | Holdup::Backlog | Holdup::Pending => self.link.wake.notified().await,
+                Holdup::Idle | Holdup::Outbox | Holdup::Backlog | Holdup::Pending => tokio::select! {
+                    () = place.reach_head() => {}
+                    () = self.link.wake.notified() => {}
+                },
             }
         }
     }

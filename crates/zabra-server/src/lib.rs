@@ -18,6 +18,7 @@ mod listener;
 mod local_requests;
 mod outlet;
 mod pipeline;
+mod place;
 mod reconfig;
 mod replica;
 mod sasl;
