@@ -29,6 +29,8 @@ pub(crate) const CRASH_POINT_EXIT_CODE: i32 = 86;
 pub(crate) struct Condition {
     /// Its present run has been given a reason to end.
     pub(crate) may_exit: bool,
+    /// Until healing, which gives every run a reason, whichever fault starts it.
+    pub(crate) has_a_failing_disk: bool,
     pub(crate) has_hit_a_crash_point: bool,
     /// It may come upon damaged files at any later time.
     pub(crate) is_damaged: bool,
@@ -103,6 +105,7 @@ impl<'a> Nemesis<'a> {
 
     fn heal(&mut self) -> anyhow::Result<()> {
         self.cluster.network.heal();
+        self.conditions.iter_mut().for_each(|condition| condition.has_a_failing_disk = false);
         for member in &mut self.cluster.members {
             member.disk.heal()?;
             member.disarm()?;
@@ -127,7 +130,7 @@ impl<'a> Nemesis<'a> {
 
     pub(crate) fn start(&mut self, member: usize) -> anyhow::Result<()> {
         if !self.cluster.members[member].is_up() {
-            self.conditions[member].may_exit = false;
+            self.conditions[member].may_exit = self.conditions[member].has_a_failing_disk;
         }
         self.cluster.start(member)
     }

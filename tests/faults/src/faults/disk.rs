@@ -49,7 +49,10 @@ pub(super) fn io_error(nemesis: &mut Nemesis<'_>) -> Strike {
 /// Members may stop. They are sometimes started again while the disk still fails, and may stop again.
 fn fail(nemesis: &mut Nemesis<'_>, calls: Control, error: Errno) -> Strike {
     let victims = nemesis.victims();
-    victims.iter().for_each(|&victim| nemesis.conditions[victim].may_exit = true);
+    for &victim in &victims {
+        let condition = &mut nemesis.conditions[victim];
+        (condition.may_exit, condition.has_a_failing_disk) = (true, true);
+    }
     set_all(nemesis, &victims, calls, error.raw_os_error().into())?;
     let has_failed = |nemesis: &Nemesis<'_>| {
         victims
@@ -61,10 +64,7 @@ fn fail(nemesis: &mut Nemesis<'_>, calls: Control, error: Errno) -> Strike {
     }
     if nemesis.random.bool() {
         nemesis.wait(500);
-        for &victim in &victims {
-            nemesis.start(victim)?;
-            nemesis.conditions[victim].may_exit = true;
-        }
+        victims.iter().try_for_each(|&victim| nemesis.start(victim))?;
     }
     Ok(Some(format!("{calls:?} {} on {}", error.raw_os_error(), ids(&victims))))
 }
