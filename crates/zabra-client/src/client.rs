@@ -161,7 +161,7 @@ impl Client {
     }
 
     pub(crate) fn has_chroot(&self) -> bool {
-        self.server_path("/").is_ok_and(|root| root != "/")
+        !self.root.is_empty()
     }
 
     /// Sends a request. A refusal is said to be about `subject`.

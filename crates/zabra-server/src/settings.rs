@@ -18,7 +18,7 @@ pub struct Settings {
     pub max_connections: usize,
     /// The longest request (`jute.maxbuffer`). By default 1,048,575 bytes.
     pub max_request_bytes: usize,
-    /// The size of the tree at which creates, and sets that add data, are refused (`zabra.maxDataBytes`).
+    /// The size of the tree at which creates, sets that add data, and new ACLs are refused (`zabra.maxDataBytes`).
     /// Each znode counts its name, its data and 128 bytes, and each distinct ACL counts once. By default 8 GiB.
     pub max_data_bytes: u64,
     /// The four-letter words answered beside `srvr`, or `*` for all (`4lw.commands.whitelist`).

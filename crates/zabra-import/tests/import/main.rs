@@ -132,11 +132,11 @@ fn a_bad_checksum_names_the_file() {
     }
 }
 
-/// The checksums are made after the mangling, so that it reaches the code behind them.
 fn fuzzer() -> fastrand::Rng {
     fastrand::Rng::with_seed(std::env::var("ZABRA_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap()))
 }
 
+/// The checksums are made after the mangling, so that it reaches the code behind them.
 #[test]
 fn mangled_files_never_cause_a_panic() {
     let (mut random, mut accepted) = (fuzzer(), 0);
