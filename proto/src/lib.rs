@@ -25,3 +25,10 @@ impl Member {
         !self.observer && !self.leaving
     }
 }
+
+impl Greeting {
+    /// Whether its sender can apply the log of an ensemble at `version`.
+    pub fn supports(&self, version: u32) -> bool {
+        version <= self.supported_version.max(1)
+    }
+}

@@ -156,11 +156,15 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
 /// Ends the tenure the moment that the session is no longer sure to live.
 async fn watch_tenure(session: &Session) {
     loop {
-        let next_look = {
+        let assured_until = {
             let mut books = session.books.lock();
             session.check_tenure(&mut books);
-            books.assured_until.unwrap_or_else(|| Instant::now() + LONGEST_RETRY_DELAY.min(books.timeout / 8))
+            books.assured_until
         };
-        tokio::time::sleep_until(next_look.into()).await;
+        let shrank = session.assurance_shrank.notified();
+        match assured_until {
+            Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), shrank).await,
+            None => shrank.await,
+        }
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Session {
     pub(crate) tenure: watch::Sender<Tenure>,
     /// Tells the driver to look at `books` again.
     pub(crate) attention: Notify,
+    /// Tells the driver that `assured_until` is newly set, or has come closer because a shorter timeout was granted.
+    pub(crate) assurance_shrank: Notify,
     /// While a test holds this, the driver makes no new connection.
     pub(crate) dial_gate: Arc<tokio::sync::Mutex<()>>,
     changes: broadcast::Sender<SessionState>,
@@ -81,6 +83,7 @@ impl Session {
             books: Mutex::new(books),
             tenure: watch::Sender::new(Tenure(0)),
             attention: Notify::new(),
+            assurance_shrank: Notify::new(),
             dial_gate: Arc::default(),
             changes: broadcast::Sender::new(SessionStates::BACKLOG),
             is_stopped: watch::Sender::new(false),
@@ -245,7 +248,11 @@ impl Session {
     /// The server has answered a ping or handshake sent at `asked_at`.
     fn assure(&self, books: &mut Books, asked_at: Instant) {
         self.check_tenure(books);
-        books.assured_until = (books.state != SessionState::Closed).then(|| asked_at + books.timeout * 2 / 3);
+        let assured_until = asked_at + books.timeout * 2 / 3;
+        if books.assured_until.is_none_or(|before| assured_until < before) {
+            self.assurance_shrank.notify_one();
+        }
+        books.assured_until = (books.state != SessionState::Closed).then_some(assured_until);
     }
 
     /// The current tenure, unless the session may be about to expire. It goes by the clock, so it is right

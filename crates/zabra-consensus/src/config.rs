@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use zabra_proto as proto;
+use zabra_store::records::Version;
 
 use crate::Secret;
 
@@ -23,6 +24,8 @@ pub struct Config {
     pub checkpoint_bytes: Option<u64>,
     /// The shortest silence of a leader after which it is replaced.
     pub election_timeout: Duration,
+    /// The highest version that this member lets the ensemble be raised to.
+    pub max_version: Version,
 }
 
 /// One member of an ensemble.

@@ -26,13 +26,14 @@ use crate::service::failed;
 use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
 use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
-use crate::{failover, forming, forwarding, service, steward, view, wall_clock_ms};
+use crate::{failover, forming, forwarding, service, steward, upgrade, view, wall_clock_ms};
 
 /// The least time between two requests for a checkpoint.
 const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
 
 /// One running member. Its tasks live as long as the runtime it was started on.
 pub struct Consensus {
+    pub(crate) config: Config,
     pub(crate) raft: Raft,
     pub(crate) nameplate: Nameplate,
     pub(crate) peers: Arc<Peers>,
@@ -106,6 +107,7 @@ impl Consensus {
         let (view_sender, view) = watch::channel(View::of(&raft.server_metrics().borrow_watched()));
         let (nameplate, spool_path) = (storage.nameplate, storage.directory.spool_path());
         let consensus = Arc::new(Self {
+            config: config.clone(),
             raft,
             nameplate,
             peers,
@@ -128,6 +130,7 @@ impl Consensus {
         tokio::spawn(forming::run(consensus.clone()));
         tokio::spawn(forwarding::run(consensus.clone()));
         tokio::spawn(steward::run(consensus.clone()));
+        tokio::spawn(upgrade::run(consensus.clone()));
         tokio::spawn(consensus.clone().request_checkpoints());
         tokio::spawn(consensus.clone().purge_log());
         // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.

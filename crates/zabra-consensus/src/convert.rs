@@ -4,9 +4,11 @@ use openraft::EntryPayload;
 use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, VoteRequest, VoteResponse,
 };
+use prost::Message;
 use zabra_proto::append_response::Result as Appended;
 use zabra_proto::entry::Payload;
 use zabra_proto::{self as proto};
+use zabra_store::records::{RecordError, decode_entry};
 
 use crate::raft::{Entry, LogId, Membership, Types, Vote};
 
@@ -117,26 +119,28 @@ impl Convert for Entry {
     }
 }
 
-impl Convert for AppendEntriesRequest<Types> {
-    type Proto = proto::AppendRequest;
-
-    fn into_proto(self) -> proto::AppendRequest {
-        proto::AppendRequest {
-            vote: Some(self.vote.into_proto()),
-            previous: self.prev_log_id.into_proto(),
-            entries: self.entries.into_proto(),
-            committed: self.leader_commit.into_proto(),
-        }
+pub(crate) fn encode_append(request: AppendEntriesRequest<Types>) -> proto::AppendRequest {
+    let entries = request.entries.into_iter().map(|entry| entry.into_proto().encode_to_vec().into());
+    proto::AppendRequest {
+        vote: Some(request.vote.into_proto()),
+        previous: request.prev_log_id.into_proto(),
+        entries: entries.collect(),
+        committed: request.leader_commit.into_proto(),
     }
+}
 
-    fn from_proto(request: proto::AppendRequest) -> Self {
-        Self {
-            vote: required(request.vote),
-            prev_log_id: Convert::from_proto(request.previous),
-            entries: Convert::from_proto(request.entries),
-            leader_commit: Convert::from_proto(request.committed),
-        }
-    }
+/// Fails on an entry that this release could not store as it was sent.
+pub(crate) fn decode_append(
+    request: proto::AppendRequest,
+) -> Result<AppendEntriesRequest<Types>, RecordError> {
+    let entries = request.entries.into_iter().map(|encoded| decode_entry(encoded).map(Entry::from_proto));
+    let entries = entries.collect::<Result<Vec<Entry>, RecordError>>()?;
+    Ok(AppendEntriesRequest {
+        vote: required(request.vote),
+        prev_log_id: Convert::from_proto(request.previous),
+        entries,
+        leader_commit: Convert::from_proto(request.committed),
+    })
 }
 
 impl Convert for AppendResult<Types> {

@@ -10,6 +10,7 @@ use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
 use tonic::Status;
 use zabra_proto::{self as proto, Greeting, JoinRequest};
+use zabra_store::records::LATEST_VERSION;
 use zabra_store::snapshot;
 
 use crate::config::is_wildcard;
@@ -49,6 +50,8 @@ pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
         healing: consensus.nameplate.healing,
         seed: consensus.seed.lock().as_ref().map(|seed| seed.zxid),
         configured: consensus.peers.configured.iter().map(Member::to_record).collect(),
+        supported_version: LATEST_VERSION,
+        allowed_version: consensus.config.max_version,
     }
 }
 
@@ -249,16 +252,18 @@ pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result
             .map(drop)
             .map_err(failed);
     }
+    let greeting = consensus.peers.greet(record).await;
+    let greeting = greeting.map_err(|cause| failed(format!("the leader cannot reach it: {cause}")))?;
     // Or a machine that was replaced could come back and push its replacement out.
-    if consensus
-        .peers
-        .greet(record)
-        .await
-        .map_err(|cause| failed(format!("the leader cannot reach it: {cause}")))?
-        .raft_id
-        != request.raft_id
-    {
+    if greeting.raft_id != request.raft_id {
         return Err(Status::not_found(format!("another node is member {} now", record.id)));
+    }
+    let version = consensus.machine.summary().version;
+    if !greeting.supports(version) {
+        return Err(Status::not_found(format!(
+            "the ensemble is at version {version}; upgrade member {}",
+            record.id
+        )));
     }
     tracing::info!("member {} is joining with a new data directory", record.id);
     let successor = proto::Member { generation: record.generation + 1, ..record.clone() };

@@ -8,12 +8,12 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use futures_util::{Stream, StreamExt};
 use openraft::impls::ProgressResponder;
-use tonic::Status;
+use tonic::{Code, Status};
 use zabra_proto::{Batch, Nameplate};
 
 use crate::peers::Lane;
 use crate::view::Leader;
-use crate::{Consensus, failover, wall_clock_ms};
+use crate::{Consensus, failover, upgrade, wall_clock_ms};
 
 /// The pause before trying the same leader again.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
@@ -21,6 +21,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(20);
 /// Sends every unapplied batch to whoever leads, and starts over whenever that may have lost one.
 pub(crate) async fn run(consensus: Arc<Consensus>) {
     let mut view = consensus.view();
+    let mut last_refusal = String::new();
     loop {
         // A batch is dropped unless its origin is a member, so a change of members is a reason to re-send.
         let leader = view.borrow_and_update().leader.clone();
@@ -28,6 +29,10 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
             let Some(leader) = leader else { return std::future::pending().await };
             if let Err(status) = forward_to(&consensus, &leader).await {
                 tracing::debug!(leader = leader.record.id, "forwarding stopped: {}", status.message());
+                if status.code() == Code::InvalidArgument && last_refusal != status.message() {
+                    tracing::warn!("the leader refuses this member's writes: {}", status.message());
+                    last_refusal = status.message().to_owned();
+                }
                 failover::replace_if_gone(&consensus, &leader).await;
             }
             tokio::time::sleep(RETRY_DELAY).await;
@@ -63,6 +68,9 @@ pub(crate) async fn append(consensus: &Consensus, batches: impl Stream<Item = Ba
         tokio::select! {
             batch = batches.next() => {
                 let Some((room, batch)) = batch else { return Ok(()) };
+                if batch.origin != consensus.nameplate.raft_id {
+                    upgrade::check_forwarded(&*consensus.machine, &batch).map_err(Status::invalid_argument)?;
+                }
                 let (responder, outcome) = ProgressResponder::complete_only();
                 let write = raft.write(Batch { time_ms: wall_clock_ms(), ..batch }).responder(responder);
                 write.await.map_err(|fatal| refused(&fatal))?;

@@ -29,6 +29,7 @@ mod storage;
 #[cfg(test)]
 mod storage_suite;
 mod survey;
+mod upgrade;
 mod view;
 
 pub use config::{Config, Member};

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use zabra_store::records::RecordError;
+use zabra_store::records::{RecordError, Version};
 use zabra_store::{PageReader, Pages};
 
 use crate::Member;
@@ -29,6 +29,8 @@ pub struct Summary {
     pub zxid: i64,
     /// A hash of the whole state.
     pub digest: u64,
+    /// The ensemble version.
+    pub version: Version,
     /// The sessions connected to this member.
     pub local_sessions: u64,
     /// Roughly how many bytes [`Machine::freeze`] would give.
@@ -41,6 +43,13 @@ pub struct Summary {
 pub trait Machine: Send + Sync + 'static {
     /// Applies committed steps, in order. An error stops the member.
     fn apply(&self, steps: Vec<Step>) -> Result<(), RecordError>;
+
+    /// The lowest ensemble version at which every member could apply these commands. It fails if this member
+    /// could not apply them at all.
+    fn version_needed_for(&self, payload: Bytes) -> Result<Version, RecordError>;
+
+    /// Commands that do nothing but raise the ensemble version.
+    fn raise_command(&self, version: Version) -> Vec<u8>;
 
     /// The whole state as of now: a head and its pages.
     fn freeze(&self) -> (Bytes, Pages<'static>);

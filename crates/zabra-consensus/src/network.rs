@@ -1,6 +1,7 @@
 //! Raft's calls to other members.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -17,7 +18,7 @@ use tonic::Status;
 use zabra_proto as proto;
 use zabra_store::snapshot;
 
-use crate::convert::Convert;
+use crate::convert::{Convert, encode_append};
 use crate::peers::{Lane, Peer, Peers, answer, cause_of};
 use crate::raft::{RaftId, Types, Vote};
 use crate::state_machine::{Image, Snapshot};
@@ -105,11 +106,26 @@ impl RaftNetworkV2<Types> for Link {
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let mut peer = self.peer(self.append_lane);
-        let request = peer.request(requests.map(Convert::into_proto));
+        // An answer of an unknown kind decodes like the one that says that an empty log matched. That answer can
+        // only follow a request that is about an empty log.
+        let asked_about_empty_log = Arc::new(AtomicBool::new(false));
+        let asked = asked_about_empty_log.clone();
+        let request = peer.request(requests.map(move |request| {
+            if request.prev_log_id.is_none() && request.entries.is_empty() {
+                asked.store(true, Ordering::Relaxed);
+            }
+            encode_append(request)
+        }));
+        let understand = move |response: proto::AppendResponse| {
+            if response.result.is_none() && !asked_about_empty_log.load(Ordering::Relaxed) {
+                return Err(Status::unimplemented("its answer is of a kind that this release does not know"));
+            }
+            Ok(Convert::from_proto(response))
+        };
         Box::pin(async move {
             let responses =
                 peer.client.append(request).await.map_err(unreachable::<RPCError<Types>>)?.into_inner();
-            Ok(responses.map(|response| response.map(Convert::from_proto).map_err(unreachable)).boxed())
+            Ok(responses.map(move |response| response.and_then(&understand).map_err(unreachable)).boxed())
         })
     }
 

@@ -20,7 +20,7 @@ use zabra_proto::peer_server::{Peer, PeerServer};
 use zabra_proto::{self as proto, Nothing};
 use zabra_store::snapshot;
 
-use crate::convert::{Convert, required};
+use crate::convert::{Convert, decode_append, required};
 use crate::operator::OPERATOR_WELCOME;
 use crate::peers::{
     CALL_TIMEOUT, KEEP_ALIVE_INTERVAL, MAX_MESSAGE_BYTES, RECIPIENT_KEY, STREAM_WINDOW_BYTES, recipient,
@@ -125,7 +125,9 @@ impl Peer for Service {
         &self,
         request: Request<Streaming<proto::AppendRequest>>,
     ) -> Result<Response<Self::AppendStream>, Status> {
-        let requests = until_broken(self.open(request)?).map(Convert::from_proto);
+        let alarm = self.0.signals.alarm.clone();
+        let decode = move |request| decode_append(request).map_err(|error| alarm.raise(error)).ok();
+        let requests = tokio_stream::StreamExt::map_while(until_broken(self.open(request)?), decode);
         // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
         let mut last = None;
         let is_news = move |response: &Result<proto::AppendResponse, Status>| {

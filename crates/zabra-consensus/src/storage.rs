@@ -11,7 +11,6 @@ use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use zabra_proto::{Nameplate, RenewRequest};
-use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, DataDirectory, Log, Store, StoreError};
 
 use crate::log_store::LogStore;
@@ -122,9 +121,6 @@ impl Drop for Storage {
 /// Gives `machine` the state in `checkpoint`, if there is one.
 pub(crate) fn restore(machine: &dyn Machine, checkpoint: &Checkpoint) -> Result<(), Failure> {
     let Some(head) = checkpoint.head() else { return Ok(()) };
-    checkpoint.read(|pages| machine.restore(head.machine.clone(), pages))?.map_err(|error| match error {
-        RecordError::Invalid(detail) => StoreError::damaged(checkpoint.path(), detail).into(),
-        RecordError::Store(error) => error.into(),
-        too_new => too_new.into(),
-    })
+    let restored = checkpoint.read(|pages| machine.restore(head.machine.clone(), pages))?;
+    Ok(restored.map_err(|error| error.in_file(checkpoint.path()))?)
 }

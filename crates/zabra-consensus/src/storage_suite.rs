@@ -7,7 +7,7 @@ use bytes::Bytes;
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
-use zabra_store::records::RecordError;
+use zabra_store::records::{FIRST_VERSION, RecordError, Version};
 use zabra_store::{PageReader, Pages};
 
 use crate::log_store::LogStore;
@@ -21,6 +21,14 @@ struct Stateless;
 impl Machine for Stateless {
     fn apply(&self, _: Vec<Step>) -> Result<(), RecordError> {
         Ok(())
+    }
+
+    fn version_needed_for(&self, _: Bytes) -> Result<Version, RecordError> {
+        Ok(FIRST_VERSION)
+    }
+
+    fn raise_command(&self, _: Version) -> Vec<u8> {
+        Vec::new()
     }
 
     fn freeze(&self) -> (Bytes, Pages<'static>) {
@@ -57,6 +65,7 @@ impl StoreBuilder<Types, LogStore, StateMachine, (Storage, TempDir)> for OnDisk 
             log_dir: directory.path().to_owned(),
             checkpoint_bytes: None,
             election_timeout: Duration::from_secs(1),
+            max_version: FIRST_VERSION,
         };
         let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
         let (storage, signals) =

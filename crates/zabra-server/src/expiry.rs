@@ -40,8 +40,20 @@ pub(crate) struct Deadlines {
 #[derive(Clone, Copy, Default)]
 struct Standing {
     renewed_at: Duration,
+    /// Until when its earlier connections, which had longer timeouts, may have been promised that it lives.
+    promised_until: Duration,
     /// The term in which its expiry was decided. That entry may be on its way, so there is no going back.
     condemned_in: Option<u64>,
+}
+
+/// How long the leader lets a session with this timeout live after a renewal.
+fn lifespan(timeout_ms: u32) -> Duration {
+    if timeout_ms == 0 {
+        return Duration::ZERO;
+    }
+    let timeout = Duration::from_millis(timeout_ms.into());
+    let timeout = if zabra_store::faults::is_planted("expire-early") { timeout * 2 / 3 } else { timeout };
+    timeout + lease::grace(timeout)
 }
 
 impl Deadlines {
@@ -59,9 +71,14 @@ impl Deadlines {
         self.clock + now.saturating_duration_since(self.last_sweep).min(MAX_COUNTED_GAP)
     }
 
-    /// The session has a new connection, against which any expiry already decided will fail.
-    pub(crate) fn attach(&mut self, id: SessionId, now: Instant) {
-        self.sessions.insert(id, Standing { renewed_at: self.time(now), condemned_in: None });
+    /// The session has a new connection, against which any expiry already decided will fail. What the connection
+    /// before was promised, under `timeout_before_ms`, still holds.
+    pub(crate) fn attach(&mut self, session: &Session, timeout_before_ms: u32, now: Instant) {
+        let renewed_at = self.time(now);
+        let before = self.sessions.get(&session.id).copied().unwrap_or_default();
+        // Counted from now, because a renewal that the connection before asked for may still be on its way here.
+        let promised_until = before.promised_until.max(renewed_at + lifespan(timeout_before_ms));
+        self.sessions.insert(session.id, Standing { renewed_at, promised_until, condemned_in: None });
     }
 
     pub(crate) fn forget(&mut self, id: SessionId) {
@@ -70,9 +87,11 @@ impl Deadlines {
 
     /// Says whether the session is renewed.
     pub(crate) fn renew(&mut self, id: SessionId, term: u64, now: Instant) -> bool {
-        let is_condemned = self.sessions.get(&id).is_some_and(|standing| standing.condemned_in == Some(term));
+        let time = self.time(now);
+        let standing = self.sessions.entry(id).or_default();
+        let is_condemned = standing.condemned_in == Some(term);
         if !is_condemned {
-            self.attach(id, now);
+            (standing.renewed_at, standing.condemned_in) = (time, None);
         }
         !is_condemned
     }
@@ -82,29 +101,34 @@ impl Deadlines {
         self.last_sweep = now;
     }
 
-    /// Moves the clock on and returns the sessions to expire. `term` is set if this member may judge.
+    /// Moves the clock on and returns the sessions that are due, each with what is to be done to it. `term` is set if this member may judge.
     fn sweep<'a>(
         &mut self,
         term: Option<u64>,
         sessions: impl Iterator<Item = &'a Session>,
         now: Instant,
-    ) -> Vec<&'a Session> {
+    ) -> Vec<(&'a Session, Txn)> {
         (self.clock, self.last_sweep) = (self.time(now), now);
         if std::mem::replace(&mut self.term, term) != term || term.is_none() {
             self.floor = self.clock;
             return Vec::new();
         }
-        let is_due = |session: &&Session| {
+        let judge = |session: &'a Session| {
             let standing = self.sessions.entry(session.id).or_default();
-            let timeout = Duration::from_millis(session.timeout_ms.into());
-            let timeout =
-                if zabra_store::faults::is_planted("expire-early") { timeout * 2 / 3 } else { timeout };
-            if self.clock > standing.renewed_at.max(self.floor) + timeout + lease::grace(timeout) {
+            // This leader cannot know when its predecessors last renewed the session under the earlier timeout.
+            let promised_until =
+                standing.promised_until.max(self.floor + lifespan(session.earlier_timeout_ms));
+            let renewed_until = standing.renewed_at.max(self.floor) + lifespan(session.timeout_ms);
+            if self.clock > promised_until.max(renewed_until) {
                 standing.condemned_in = term;
             }
-            standing.condemned_in == term
+            if standing.condemned_in == term {
+                return Some((session, Txn::CloseSession));
+            }
+            let has_outlived_promise = session.earlier_timeout_ms != 0 && self.clock > promised_until;
+            has_outlived_promise.then_some((session, Txn::ForgetEarlierTimeout))
         };
-        sessions.filter(is_due).take(MAX_PER_ENTRY).collect()
+        sessions.filter_map(judge).take(MAX_PER_ENTRY).collect()
     }
 }
 
@@ -132,10 +156,16 @@ pub(crate) async fn watch_sessions(server: Arc<Server>) {
         let due = server.replica.deadlines.lock().sweep(term, state.tree.sessions(), now);
         let Some(term) = term.filter(|_| !due.is_empty() && proposal.is_finished()) else { continue };
         let mut commands = Vec::new();
-        for session in due {
-            tracing::info!("expiring session {:#x} after {} ms of silence", session.id, session.timeout_ms);
+        for (session, txn) in due {
+            if txn == Txn::CloseSession {
+                tracing::info!(
+                    "expiring session {:#x} after {} ms of silence",
+                    session.id,
+                    session.timeout_ms
+                );
+            }
             let caller = Caller { session: session.id, connection: session.connection, ..Caller::default() };
-            encode_command(Command { caller, txns: vec![Txn::CloseSession] }, &mut commands);
+            encode_command(Command { version: state.tree.version(), caller, txns: vec![txn] }, &mut commands);
         }
         let consensus = server.consensus.clone();
         proposal = tokio::spawn(async move { consensus.propose_as_leader(term, commands).await });
@@ -158,10 +188,11 @@ pub(crate) async fn reap(server: Arc<Server>) {
             .due_for_reaping(wall_clock_ms())
             .take(MAX_REAPED_PER_SCAN)
             .collect();
+        let version = server.replica.state.read().tree.version();
         let mut commands = Vec::new();
         for (count, path) in (1..).zip(&due) {
             let txns = vec![Txn::Reap { path: path.clone() }];
-            encode_command(Command { caller: Caller::default(), txns }, &mut commands);
+            encode_command(Command { version, caller: Caller::default(), txns }, &mut commands);
             if count == due.len() || count % MAX_PER_ENTRY == 0 || commands.len() >= 1 << 20 {
                 server.consensus.propose_as_leader(term, std::mem::take(&mut commands)).await;
             }
@@ -176,21 +207,33 @@ mod tests {
     /// A leader with one session of 4 s, whose grace is 500 ms.
     struct Leader {
         deadlines: Deadlines,
+        session: Session,
         now: Instant,
     }
 
     impl Leader {
         fn new() -> Self {
             let now = Instant::now();
-            let mut leader = Self { deadlines: Deadlines::new(now), now };
+            let mut leader =
+                Self { deadlines: Deadlines::new(now), session: Session::new(7, 4000, [0; 16], 1), now };
             leader.sweep_after(0, Some(1));
             leader
         }
 
         fn sweep_after(&mut self, ms: u64, term: Option<u64>) -> bool {
             self.now += Duration::from_millis(ms);
-            let session = Session::new(7, 4000, [0; 16], 1);
-            !self.deadlines.sweep(term, [&session].into_iter(), self.now).is_empty()
+            let due =
+                self.deadlines.sweep(term, [&self.session].into_iter(), self.now).pop().map(|(_, txn)| txn);
+            if due == Some(Txn::ForgetEarlierTimeout) {
+                self.session.earlier_timeout_ms = 0;
+            }
+            due == Some(Txn::CloseSession)
+        }
+
+        /// The session moves to a connection that is granted 1 s, whose grace is 150 ms.
+        fn shorten(&mut self) {
+            (self.session.timeout_ms, self.session.earlier_timeout_ms) = (1000, 4000);
+            self.deadlines.attach(&self.session, 4000, self.now);
         }
 
         /// How long until the session is due, with sweeps every 50 ms.
@@ -202,6 +245,27 @@ mod tests {
     #[test]
     fn a_silent_session_is_due_after_its_timeout_and_grace() {
         assert_eq!(Leader::new().run_until_due(1), 4550);
+    }
+
+    #[test]
+    fn a_shorter_timeout_does_not_shorten_an_earlier_promise_under_any_leader() {
+        for term in [1, 2] {
+            let mut leader = Leader::new();
+            leader.shorten();
+            leader.sweep_after(0, Some(term));
+            assert_eq!(leader.run_until_due(term), 4550);
+        }
+    }
+
+    #[test]
+    fn a_shorter_timeout_counts_once_the_earlier_promise_has_run_out() {
+        let mut leader = Leader::new();
+        leader.shorten();
+        for _ in 0..100 {
+            assert!(leader.deadlines.renew(7, 1, leader.now) && !leader.sweep_after(50, Some(1)));
+        }
+        leader.sweep_after(0, Some(2));
+        assert_eq!(leader.run_until_due(2), 1200);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 use zabra_consensus::random_bytes;
 use zabra_store::records::{Command, encode_command};
-use zabra_tree::{Caller, ConnectionId, PASSWORD_BYTES, Session, Txn};
+use zabra_tree::{Caller, ConnectionId, EARLIER_TIMEOUT_VERSION, PASSWORD_BYTES, Session, Txn};
 use zabra_types::{Code, Identity, Inbox, Reply, Request, WatchEvent};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
@@ -79,23 +79,36 @@ impl Server {
         }
         self.is_serving() && self.replica.state.read().tree.session(request.session).is_none()
     }
+
     async fn claim_session(&self, request: &ConnectRequest) -> Result<Result<Session, Code>, Refusal> {
         let replica = &self.replica;
         let timeout_ms = replica.settings.negotiate_timeout_ms(request.timeout_ms);
+        let command = self.handshake_command(request, timeout_ms)?;
+        let _waiting = Waiting(replica, command.caller.connection);
+        let (sender, attached) = oneshot::channel();
+        replica.attaching.lock().insert(command.caller.connection, sender);
+        replica.outbox.push(|batch| encode_command(command, batch));
+        let outcome = attached.await.map_err(|_| Refusal::Unavailable)?;
+        Ok(outcome.map(|session| Session { timeout_ms, ..session }))
+    }
+
+    fn handshake_command(&self, request: &ConnectRequest, timeout_ms: u32) -> Result<Command, Refusal> {
+        let tree = &self.replica.state.read().tree;
         let txn = match request.session {
             0 => Txn::OpenSession { timeout_ms, password: random_bytes().map_err(|_| Refusal::Unavailable)? },
             _ if request.password.len() != PASSWORD_BYTES => return Err(Refusal::Expired),
             id => {
-                let holder = replica.state.read().tree.session(id).map_or(0, |session| session.connection);
+                let known = tree.session(id);
+                let holder = known.map_or(0, |session| session.connection);
+                // Where a session can store only one timeout, that must be the longest that it was promised.
+                let binding = known.filter(|_| tree.version() < EARLIER_TIMEOUT_VERSION);
+                let timeout_ms = binding.map_or(timeout_ms, |session| session.timeout_ms.max(timeout_ms));
                 Txn::ResumeSession { timeout_ms, password: request.password.clone(), holder }
             }
         };
         let caller =
             Caller { session: request.session, connection: self.new_connection_id(), ..Caller::default() };
-        let (_waiting, (sender, attached)) = (Waiting(replica, caller.connection), oneshot::channel());
-        replica.attaching.lock().insert(caller.connection, sender);
-        replica.outbox.push(|batch| encode_command(Command { caller, txns: vec![txn] }, batch));
-        attached.await.map_err(|_| Refusal::Unavailable)
+        Ok(Command { version: tree.version(), caller, txns: vec![txn] })
     }
 
     /// Opens or resumes a session through the log, which also brings this member up to date for it. It does not
@@ -117,6 +130,7 @@ impl Server {
             (self.new_connection_id(), self.replica.settings.negotiate_timeout_ms(request.timeout_ms));
         Session::new(connection as i64 | i64::MIN, timeout_ms, [0; PASSWORD_BYTES], connection)
     }
+
     pub(crate) async fn attach(
         &self,
         request: &ConnectRequest,

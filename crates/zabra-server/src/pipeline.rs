@@ -176,7 +176,8 @@ impl Pipeline {
             }
         };
         if !txns.is_empty() {
-            replica.outbox.push(|batch| encode_command(Command { caller: self.caller.clone(), txns }, batch));
+            let command = Command { version: state.tree.version(), caller: self.caller.clone(), txns };
+            replica.outbox.push(|batch| encode_command(command, batch));
         }
         // A client whose requests are held back here is not silent, unless it is the one that does not read.
         if !self.is_read_only && (self.waiting.len() < waiting_before || holdup != Holdup::Backlog) {

@@ -8,9 +8,11 @@ use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use zabra_consensus::{Histogram, Machine, Outbox, Step, Summary};
-use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_tree};
+use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
 use zabra_store::{PageReader, Pages};
-use zabra_tree::{Caller, ConnectionId, Extent, History, Outcome, Session, Tree, Txn, Watches};
+use zabra_tree::{
+    Caller, ConnectionId, Extent, FIRST_VERSION, History, Outcome, Session, Tree, Txn, Version, Watches,
+};
 use zabra_types::{Code, Zxid};
 
 use crate::Settings;
@@ -46,6 +48,19 @@ pub(crate) struct State {
     pub(crate) followers: Mutex<Watches>,
     pub(crate) history: History,
     pub(crate) links: HashMap<ConnectionId, Arc<Link>>,
+}
+
+/// Which connection a session has, and the timeout that goes with it.
+#[derive(Clone, Copy)]
+struct Attached {
+    connection: ConnectionId,
+    timeout_ms: u32,
+}
+
+impl Attached {
+    fn of(session: &Session) -> Self {
+        Self { connection: session.connection, timeout_ms: session.timeout_ms }
+    }
 }
 
 impl Replica {
@@ -91,19 +106,21 @@ impl Replica {
         }
     }
 
-    fn run_command(&self, state: &mut State, Command { caller, txns }: Command, time_ms: i64, is_own: bool) {
+    fn run_command(&self, state: &mut State, command: Command, time_ms: i64, is_own: bool) {
+        let Command { version, caller, txns } = command;
+        if version > state.tree.version() {
+            tracing::info!("the ensemble is at version {version}");
+            state.tree.raise_version(version);
+        }
         let asker = is_own.then(|| state.links.get(&caller.connection).cloned()).flatten();
         let (mut changes, mut replies, mut started) = (Vec::new(), 0, None);
         for txn in txns {
-            let holder = match txn {
-                Txn::OpenSession { .. } => Some(None),
-                Txn::ResumeSession { holder, .. } => Some(Some(holder)),
-                _ => None,
-            };
+            let is_handshake = matches!(txn, Txn::OpenSession { .. } | Txn::ResumeSession { .. });
+            let before = is_handshake.then(|| state.tree.session(caller.session).map(Attached::of)).flatten();
             let outcome = state.tree.apply(&caller, time_ms, txn, &mut changes);
             changes.drain(..).for_each(|change| self.announce(state, change));
-            if let Some(holder) = holder {
-                self.finish_handshake(state, &caller, outcome, holder);
+            if is_handshake {
+                self.finish_handshake(state, &caller, outcome, before);
                 continue;
             }
             if outcome == Ok(Outcome::Closed) {
@@ -126,21 +143,22 @@ impl Replica {
         }
     }
 
-    /// `holder` is the connection that had the session before.
+    /// `before` is how the session was attached until now, unless it is new.
     fn finish_handshake(
         &self,
         state: &State,
         caller: &Caller,
         outcome: Result<Outcome, Code>,
-        holder: Option<ConnectionId>,
+        before: Option<Attached>,
     ) {
         let session = outcome.and_then(|outcome| match outcome {
             Outcome::Attached(session) => Ok(session),
             _ => Err(Code::SystemError),
         });
         if let Ok(session) = &session {
-            self.deadlines.lock().attach(session.id, Instant::now());
-            if let Some(link) = holder.and_then(|holder| state.links.get(&holder)) {
+            let timeout_before = before.map_or(0, |before| before.timeout_ms);
+            self.deadlines.lock().attach(session, timeout_before, Instant::now());
+            if let Some(link) = before.and_then(|before| state.links.get(&before.connection)) {
                 link.close();
             }
         }
@@ -180,6 +198,16 @@ impl Machine for Replica {
         Ok(())
     }
 
+    fn version_needed_for(&self, payload: Bytes) -> Result<Version, RecordError> {
+        Ok(decode_commands(payload)?.iter().map(|command| command.version).fold(FIRST_VERSION, Version::max))
+    }
+
+    fn raise_command(&self, version: Version) -> Vec<u8> {
+        let mut payload = Vec::new();
+        encode_command(Command { version, caller: Caller::default(), txns: Vec::new() }, &mut payload);
+        payload
+    }
+
     fn freeze(&self) -> (Bytes, Pages<'static>) {
         self.freeze_extent(Extent::Whole)
     }
@@ -193,6 +221,7 @@ impl Machine for Replica {
         Summary {
             zxid: tree.zxid(),
             digest: tree.digest(),
+            version: tree.version(),
             local_sessions: links.len() as u64,
             stored_bytes: tree.stored_bytes(Extent::Whole),
             changed_bytes: tree.stored_bytes(Extent::Changed),

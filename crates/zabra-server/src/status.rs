@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use zabra_consensus::Role;
+use zabra_consensus::{Machine, Role};
 use zabra_tree::CONFIG_PATH;
 use zabra_types::SessionId;
 
@@ -83,9 +83,10 @@ impl Server {
     /// What `mntr` shows.
     pub(crate) fn monitor(&self) -> Facts {
         let (traffic, progress) = (self.replica.traffic.read(), self.consensus.progress());
-        let (totals, watches, zxid, digest) = {
+        let summary = self.replica.summary();
+        let (totals, watches) = {
             let state = self.replica.state.read();
-            (state.tree.totals(), state.watches.lock().count(), state.tree.zxid(), state.tree.digest())
+            (state.tree.totals(), state.watches.lock().count())
         };
         let descriptor_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let mut facts = facts! {
@@ -107,8 +108,9 @@ impl Server {
             "max_file_descriptor_count" => descriptor_limit.unwrap_or(i64::MAX as u64),
             "uptime" => self.started_at.elapsed().as_millis(),
             "global_sessions" => totals.sessions,
-            "last_zxid" => zxid,
-            "digest" => digest as i64,
+            "last_zxid" => summary.zxid,
+            "digest" => summary.digest as i64,
+            "ensemble_version" => summary.version,
             "unapplied_entries" => progress.unapplied_entries,
             "checkpoints" => progress.checkpoints.count(),
             "snapshots_installed" => progress.snapshots_installed,

@@ -2,8 +2,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::FORMAT_VERSION;
-
 /// Why stored data cannot be read or written.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -24,12 +22,22 @@ pub enum StoreError {
         detail: String,
     },
     /// A newer release wrote the file.
-    #[error("{} has format version {version}, and this release reads up to {FORMAT_VERSION}", path.display())]
+    #[error("{} has format version {version}, and this release reads up to {latest}; upgrade this member", path.display())]
     TooNew {
         /// The file.
         path: PathBuf,
         /// Its version.
         version: u32,
+        /// The highest that this release reads.
+        latest: u32,
+    },
+    /// The file is intact, but holds something that only a newer release can have written.
+    #[error("{}: {subject} is of a kind that this release does not know; upgrade this member", path.display())]
+    UnknownKind {
+        /// The file.
+        path: PathBuf,
+        /// What it holds.
+        subject: &'static str,
     },
     /// A new ensemble cannot start where a member's data is.
     #[error("{} holds a member's data; move it away first", .0.display())]

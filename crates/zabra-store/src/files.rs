@@ -32,7 +32,9 @@ pub(crate) fn unseal<'a>(magic: &Magic, sealed: &'a [u8], path: &Path) -> Result
     });
     match parts {
         Some((..=FORMAT_VERSION, body)) => Ok(body),
-        Some((version, _)) => Err(StoreError::TooNew { path: path.to_owned(), version }),
+        Some((version, _)) => {
+            Err(StoreError::TooNew { path: path.to_owned(), version, latest: FORMAT_VERSION })
+        }
         None => Err(StoreError::damaged(path, "its header is not zabra's or fails its checksum")),
     }
 }

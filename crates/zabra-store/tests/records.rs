@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use zabra_store::Page;
 use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
-use zabra_tree::{Caller, Extent, Lifetime, Meta, Node, Outcome, Tree, TreeBuilder, Txn};
+use zabra_tree::{Caller, Extent, FIRST_VERSION, Lifetime, Meta, Node, Outcome, Tree, TreeBuilder, Txn};
 use zabra_types::{Acl, Code, Create, NodeKind, Op, OpResult, Permissions, Read, Response};
 
 /// A tree with one session.
@@ -179,7 +179,7 @@ fn a_tree_10000_levels_deep_needs_little_stack() {
 #[test]
 fn a_mangled_command_is_refused_or_applies_and_never_grows_much() {
     let (mut random, mut whole) = (fuzzer(), Vec::new());
-    let command = Command { caller: Replica::of(Tree::default()).1, txns: writes() };
+    let command = Command { version: FIRST_VERSION, caller: Replica::of(Tree::default()).1, txns: writes() };
     encode_command(command.clone(), &mut whole);
     assert_eq!(decode_commands(whole.clone().into()).unwrap(), [command]);
     let mut accepted = 0;
@@ -198,7 +198,7 @@ fn a_mangled_command_is_refused_or_applies_and_never_grows_much() {
 #[test]
 fn a_refusal_without_a_code_is_not_a_command() {
     let (txns, mut bytes) = (vec![Txn::Write(Op::Refused(Code::Other(0)))], Vec::new());
-    encode_command(Command { caller: Caller::default(), txns }, &mut bytes);
+    encode_command(Command { version: FIRST_VERSION, caller: Caller::default(), txns }, &mut bytes);
     assert_eq!(decode_commands(bytes.into()).unwrap_err().to_string(), "a refusal has no code");
 }
 

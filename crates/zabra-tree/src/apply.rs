@@ -4,7 +4,10 @@ use zabra_types::{Code, MultiFailure, Op, OpResult, SessionId};
 
 use crate::history::Deed;
 use crate::write::Edit;
-use crate::{CONFIG_PATH, Caller, Change, ConnectionId, Lifetime, NodeId, PASSWORD_BYTES, Session, Tree};
+use crate::{
+    CONFIG_PATH, Caller, Change, ConnectionId, EARLIER_TIMEOUT_VERSION, Lifetime, NodeId, PASSWORD_BYTES,
+    Session, Tree,
+};
 
 /// One step of the replicated log, carried out for a [`Caller`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +27,9 @@ pub enum Txn {
     /// Moves the caller's session from the connection `holder` to the caller's. It fails if the session is
     /// elsewhere by now, so that a handshake long given up cannot evict a later one.
     ResumeSession { timeout_ms: u32, password: Vec<u8>, holder: ConnectionId },
+    /// Clears the [earlier timeout](Session::earlier_timeout_ms) of the caller's session, which the leader has
+    /// seen run out. It fails if the session has moved to another connection since.
+    ForgetEarlierTimeout,
     /// Ends the caller's session. An expiry is the leader doing so in the name of the connection that fell
     /// silent, so it fails if the client has come back through another in the meantime.
     CloseSession,
@@ -56,10 +62,16 @@ impl Tree {
         changes: &mut Vec<Change>,
     ) -> Result<Outcome, Code> {
         // As in ZooKeeper, a write takes a zxid even if it fails.
-        if !matches!(txn, Txn::Sync | Txn::ResumeSession { .. } | Txn::Once { .. }) {
+        if !matches!(
+            txn,
+            Txn::Sync | Txn::ResumeSession { .. } | Txn::ForgetEarlierTimeout | Txn::Once { .. }
+        ) {
             self.zxid += 1;
         }
-        if matches!(txn, Txn::Write(_) | Txn::Multi(_) | Txn::Once { .. } | Txn::CloseSession) {
+        if matches!(
+            txn,
+            Txn::Write(_) | Txn::Multi(_) | Txn::Once { .. } | Txn::ForgetEarlierTimeout | Txn::CloseSession
+        ) {
             let session = self.session(caller.session).ok_or(Code::SessionExpired)?;
             if session.connection != caller.connection {
                 return Err(Code::SessionMoved);
@@ -93,9 +105,17 @@ impl Tree {
                 if known.connection != holder {
                     return Err(Code::SessionMoved);
                 }
-                let session = Session { timeout_ms, connection: caller.connection, ..known };
+                let longest_ms = known.timeout_ms.max(known.earlier_timeout_ms);
+                let is_shortened = longest_ms > timeout_ms && self.version() >= EARLIER_TIMEOUT_VERSION;
+                let earlier_timeout_ms = if is_shortened { longest_ms } else { 0 };
+                let session =
+                    Session { timeout_ms, earlier_timeout_ms, connection: caller.connection, ..known };
                 self.sessions.update(session.id, |stored| *stored = session.clone());
                 Ok(Outcome::Attached(session))
+            }
+            Txn::ForgetEarlierTimeout => {
+                self.sessions.update(caller.session, |session| session.earlier_timeout_ms = 0);
+                Ok(Outcome::Done)
             }
             Txn::CloseSession => {
                 let ephemerals: Vec<NodeId> = edit.tree.sessions.ephemerals(caller.session).collect();

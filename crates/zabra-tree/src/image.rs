@@ -6,7 +6,7 @@ use zabra_types::{Acl, Zxid};
 
 use crate::index::NameIndex;
 use crate::tree::ROOT;
-use crate::{AclList, Lifetime, Node, NodeId, Page, Session, Tree};
+use crate::{AclList, Lifetime, Node, NodeId, Page, Session, Tree, Version};
 
 /// Which pages to freeze.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Extent {
 pub struct Frozen {
     /// The tree's zxid at that instant.
     pub zxid: Zxid,
+    /// The tree's ensemble version at that instant.
+    pub version: Version,
     /// The whole tree's digest at that instant.
     pub digest: u64,
     /// Pages of znodes, by number.
@@ -39,7 +41,7 @@ impl Tree {
             Extent::Whole => (self.nodes.freeze_all(), self.sessions.records.freeze_all()),
             Extent::Changed => (self.nodes.freeze_changed(), self.sessions.records.freeze_changed()),
         };
-        Frozen { zxid: self.zxid, digest: self.digest(), nodes, sessions }
+        Frozen { zxid: self.zxid, version: self.version(), digest: self.digest(), nodes, sessions }
     }
 
     /// Roughly what an extent would take on disk.

@@ -22,6 +22,9 @@ pub struct Session {
     pub id: SessionId,
     /// How long it outlives silence.
     pub timeout_ms: u32,
+    /// A longer timeout that an earlier connection was granted, or 0. An answer on that connection promised the
+    /// client this much life, so a new leader must wait it out too.
+    pub earlier_timeout_ms: u32,
     /// What a client must show to resume it.
     pub password: [u8; PASSWORD_BYTES],
     /// The only connection whose writes count, so that a delayed write cannot land after newer ones.
@@ -38,8 +41,9 @@ impl Session {
         password: [u8; PASSWORD_BYTES],
         connection: ConnectionId,
     ) -> Self {
-        Self { id, timeout_ms, password, connection, replies: Replies::default() }
+        Self { id, timeout_ms, earlier_timeout_ms: 0, password, connection, replies: Replies::default() }
     }
+
     /// Compares every byte, so that the time taken says nothing about a near miss.
     pub fn has_password(&self, password: &[u8]) -> bool {
         let difference = self.password.iter().zip(password).fold(0, |bits, (a, b)| bits | (a ^ b));
@@ -50,8 +54,10 @@ impl Session {
 impl Fingerprint for Session {
     fn fingerprint(&self, slot: u32) -> u64 {
         let [last_sequence, kept_bytes] = self.replies.summary();
-        let words = [self.id as u64, self.timeout_ms.into(), self.connection, last_sequence, kept_bytes]
-            .map(u64::to_le_bytes);
+        // One word, so that a session without an earlier timeout has the fingerprint that version 1 gave it.
+        let timeouts = u64::from(self.earlier_timeout_ms) << 32 | u64::from(self.timeout_ms);
+        let words =
+            [self.id as u64, timeouts, self.connection, last_sequence, kept_bytes].map(u64::to_le_bytes);
         xxh3_64_with_seed(words.as_flattened(), xxh3_64_with_seed(&self.password, slot.into()))
     }
 }

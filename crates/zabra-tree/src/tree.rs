@@ -11,7 +11,7 @@ use crate::arena::Arena;
 use crate::children::Children;
 use crate::index::NameIndex;
 use crate::session::Sessions;
-use crate::{Lifetime, Meta, Node, NodeId, Session};
+use crate::{FIRST_VERSION, Lifetime, Meta, Node, NodeId, Session, Version};
 
 pub(crate) const ROOT: NodeId = 0;
 
@@ -24,6 +24,7 @@ pub(crate) const BUILT_IN_PATHS: [&str; 4] = ["/", "/zookeeper", "/zookeeper/quo
 /// All replicated state.
 pub struct Tree {
     pub(crate) zxid: Zxid,
+    version: Version,
     pub(crate) nodes: Arena<Node>,
     pub(crate) sessions: Sessions,
     pub(crate) acls: AclInterner,
@@ -93,6 +94,7 @@ impl Tree {
     pub(crate) fn rootless() -> Self {
         Self {
             zxid: 0,
+            version: FIRST_VERSION,
             nodes: Arena::new(),
             sessions: Sessions::new(),
             acls: AclInterner::default(),
@@ -109,6 +111,16 @@ impl Tree {
     /// The last transaction applied.
     pub fn zxid(&self) -> Zxid {
         self.zxid
+    }
+
+    /// The ensemble version whose rules it follows.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Follows the rules of `version` from now on, unless it is at a later version already.
+    pub fn raise_version(&mut self, version: Version) {
+        self.version = self.version.max(version);
     }
 
     /// A hash of every znode and session. Replicas at the same point of the log have the same one.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use zabra_consensus::{Config, Secret, SecretTooShort};
+use zabra_tree::{FIRST_VERSION, LATEST_VERSION};
 
 use crate::runner::Plan;
 use crate::{Member, Node, NodeError, Settings};
@@ -27,6 +28,7 @@ pub struct Builder {
     settings: Settings,
     checkpoint_bytes: Option<u64>,
     election_timeout: Duration,
+    max_ensemble_version: u32,
     threads: Option<NonZero<usize>>,
 }
 
@@ -56,6 +58,7 @@ impl Builder {
             settings: Settings::default(),
             checkpoint_bytes: None,
             election_timeout: Duration::from_millis(600),
+            max_ensemble_version: LATEST_VERSION,
             threads: None,
         }
     }
@@ -133,6 +136,13 @@ impl Builder {
         self
     }
 
+    /// Keeps the ensemble from being raised above this version, so that members can go back to a release that knows
+    /// no higher one. By default the version is raised as soon as every member supports it. It is never lowered.
+    pub fn max_ensemble_version(mut self, version: u32) -> Self {
+        self.max_ensemble_version = version;
+        self
+    }
+
     /// Sets how many threads serve clients and peers. By default half the cores, and at most 8.
     pub fn threads(mut self, threads: NonZero<usize>) -> Self {
         self.threads = Some(threads);
@@ -156,6 +166,9 @@ impl Builder {
         self.settings.check().map_err(NodeError::configuration)?;
         if !(Duration::from_millis(60)..=Duration::from_secs(10)).contains(&self.election_timeout) {
             return Err(NodeError::configuration("the election timeout must be from 60 ms to 10 s"));
+        }
+        if self.max_ensemble_version < FIRST_VERSION {
+            return Err(NodeError::configuration(format!("the lowest ensemble version is {FIRST_VERSION}")));
         }
         let secret = self.secret.clone().transpose().map_err(NodeError::configuration)?;
         let own_address = self.own_address()?;
@@ -183,6 +196,7 @@ impl Builder {
                 data_dir: self.data_dir,
                 checkpoint_bytes: self.checkpoint_bytes,
                 election_timeout: self.election_timeout,
+                max_version: self.max_ensemble_version.min(LATEST_VERSION),
             },
         })
     }

@@ -53,14 +53,14 @@ impl NodeError {
             Failure::Store(error) | Failure::Record(RecordError::Store(error)) => match error {
                 StoreError::Io { .. } => NodeErrorKind::Disk,
                 StoreError::Damaged { .. } => NodeErrorKind::Damaged,
-                StoreError::TooNew { .. } => NodeErrorKind::TooNew,
+                StoreError::TooNew { .. } | StoreError::UnknownKind { .. } => NodeErrorKind::TooNew,
                 StoreError::Locked(_) => NodeErrorKind::Locked,
                 StoreError::WrongMember { .. } | StoreError::NotBlank(_) | StoreError::Blank(_) => {
                     NodeErrorKind::Configuration
                 }
                 StoreError::Stopping => NodeErrorKind::Stopped,
             },
-            Failure::Record(RecordError::TooNew(_)) => NodeErrorKind::TooNew,
+            Failure::Record(RecordError::TooNew(_) | RecordError::UnknownKind(_)) => NodeErrorKind::TooNew,
             Failure::Record(RecordError::Invalid(_)) | Failure::Internal(_) => NodeErrorKind::Internal,
         };
         Self::new(kind, failure)

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use zabra_consensus::{Config, Failure, Machine, Storage, random_bytes, wall_clock_ms};
 use zabra_proto::Head;
 use zabra_server::Replica;
-use zabra_store::records::{RecordError, decode_tree, encode_tree};
-use zabra_store::{DataDirectory, StoreError, snapshot};
+use zabra_store::records::{decode_tree, encode_tree};
+use zabra_store::{DataDirectory, snapshot};
 use zabra_tree::{Extent, Tree};
 
 use crate::runner::on_own_thread;
@@ -82,11 +82,7 @@ impl Builder {
 
 fn read_backup(path: &Path) -> Result<Tree, Failure> {
     let (head, mut pages) = snapshot::open(path)?;
-    decode_tree(head.machine, &mut pages).map_err(|error| match error {
-        RecordError::Invalid(detail) => StoreError::damaged(path, detail).into(),
-        RecordError::Store(error) => error.into(),
-        too_new => too_new.into(),
-    })
+    Ok(decode_tree(head.machine, &mut pages).map_err(|error| error.in_file(path))?)
 }
 
 async fn salvage(config: &Config) -> Result<(Storage, Tree), Failure> {

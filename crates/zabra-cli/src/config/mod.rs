@@ -160,6 +160,9 @@ fn tune(mut builder: Builder, properties: &mut Properties) -> anyhow::Result<Bui
     if let Some(ms) = properties.take("zabra.electionTimeout")? {
         builder = builder.election_timeout(Duration::from_millis(ms));
     }
+    if let Some(version) = properties.take("zabra.maxEnsembleVersion")? {
+        builder = builder.max_ensemble_version(version);
+    }
     if let Some(threads) = properties.take::<NonZero<usize>>("zabra.threads")? {
         builder = builder.threads(threads);
     }

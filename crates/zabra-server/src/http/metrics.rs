@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-use zabra_consensus::{Latencies, Role};
+use zabra_consensus::{Latencies, Machine, Role};
 
 use crate::Server;
 
@@ -40,10 +40,15 @@ impl Collector for Readings {
             let state = replica.state.read();
             (state.tree.totals(), state.watches.lock().count())
         };
-        let gauges: [(&str, &str, u64); 13] = [
+        let gauges: [(&str, &str, u64); 14] = [
             ("ready", "1 while in touch with a quorum and serving", server.is_serving().into()),
             ("is_leader", "1 on the leader", (view.role == Role::Leader && server.is_serving()).into()),
             ("term", "The number of the latest election", view.term),
+            (
+                "ensemble_version",
+                "The version whose rules the members follow",
+                replica.summary().version.into(),
+            ),
             ("members", "Members of the ensemble", view.members().len() as u64),
             (
                 "members_in_step",

@@ -5,14 +5,16 @@ use prost::Message;
 use zabra_proto::op::Kind;
 use zabra_proto::txn::Kind as TxnKind;
 use zabra_proto::{self as proto, Lifetime};
-use zabra_tree::{Caller, Txn};
+use zabra_tree::{Caller, EARLIER_TIMEOUT_VERSION, Txn, Version};
 use zabra_types::{Code, Create, Identity, NodeKind, Op};
 
-use super::{RULES_VERSION, RecordError, decode_acl, encode_acl, invalid, require_known};
+use super::{RecordError, decode_acl, encode_acl, invalid, known_kind, require_known};
 
 /// Consecutive transactions of one caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Command {
+    /// The ensemble version that its sender had applied. Applying a higher one than the tree's raises the tree's.
+    pub version: Version,
     /// Who asked.
     pub caller: Caller,
     /// What for, in order.
@@ -20,10 +22,10 @@ pub struct Command {
 }
 
 /// Appends a command to the payload of a log entry.
-pub fn encode_command(Command { caller, txns }: Command, payload: &mut Vec<u8>) {
+pub fn encode_command(Command { version, caller, txns }: Command, payload: &mut Vec<u8>) {
     let identity = |Identity { scheme, id }| proto::Identity { scheme, id };
     let command = proto::Command {
-        version: RULES_VERSION,
+        version,
         session: caller.session,
         connection: caller.connection,
         identities: caller.identities.into_iter().map(identity).collect(),
@@ -49,7 +51,9 @@ pub fn decode_commands(payload: Bytes) -> Result<Vec<Command>, RecordError> {
             is_super: command.is_super,
             enforces_quotas: command.enforces_quotas,
         };
-        Ok(Command { caller, txns: command.txns.into_iter().map(decode_txn).collect::<Result<_, _>>()? })
+        let txns = command.txns.into_iter().map(|txn| decode_txn(txn, command.version));
+        let txns = txns.collect::<Result<Vec<Txn>, RecordError>>()?;
+        Ok(Command { version: command.version, caller, txns })
     };
     proto::Commands::decode(payload).map_err(invalid)?.commands.into_iter().map(decode).collect()
 }
@@ -71,21 +75,22 @@ fn encode_txn(txn: Txn) -> proto::Txn {
         Txn::ResumeSession { timeout_ms, password, holder } => {
             TxnKind::ResumeSession(attach(timeout_ms, &password, holder))
         }
+        Txn::ForgetEarlierTimeout => TxnKind::ForgetEarlierTimeout(proto::Nothing {}),
         Txn::CloseSession => TxnKind::CloseSession(proto::Nothing {}),
         Txn::Reap { path } => TxnKind::Reap(path),
     };
     proto::Txn { kind: Some(kind), sequence: 0, confirmed: 0 }
 }
 
-fn decode_txn(txn: proto::Txn) -> Result<Txn, RecordError> {
+fn decode_txn(txn: proto::Txn, version: Version) -> Result<Txn, RecordError> {
     if let proto::Txn { sequence: sequence @ 1.., confirmed, .. } = txn {
         return Ok(Txn::Once {
             sequence,
             confirmed,
-            txn: Box::new(decode_txn(proto::Txn { sequence: 0, ..txn })?),
+            txn: Box::new(decode_txn(proto::Txn { sequence: 0, ..txn }, version)?),
         });
     }
-    Ok(match txn.kind.ok_or_else(|| invalid("a transaction is of no known kind"))? {
+    Ok(match txn.kind.ok_or(RecordError::UnknownKind("a transaction"))? {
         TxnKind::Write(op) => Txn::Write(decode_op(op)?),
         TxnKind::Multi(multi) => Txn::Multi(multi.ops.into_iter().map(decode_op).collect::<Result<_, _>>()?),
         TxnKind::Sync(_) => Txn::Sync,
@@ -95,6 +100,10 @@ fn decode_txn(txn: proto::Txn) -> Result<Txn, RecordError> {
         TxnKind::ResumeSession(proto::Attach { timeout_ms, password, holder }) => {
             Txn::ResumeSession { timeout_ms, password: password.to_vec(), holder }
         }
+        TxnKind::ForgetEarlierTimeout(_) if version < EARLIER_TIMEOUT_VERSION => {
+            return Err(invalid(format!("a transaction is newer than its command's version, {version}")));
+        }
+        TxnKind::ForgetEarlierTimeout(_) => Txn::ForgetEarlierTimeout,
         TxnKind::CloseSession(_) => Txn::CloseSession,
         TxnKind::Reap(path) => Txn::Reap { path },
     })
@@ -129,9 +138,9 @@ fn encode_op(op: Op) -> proto::Op {
 
 fn decode_op(op: proto::Op) -> Result<Op, RecordError> {
     let proto::Op { kind, path, data, version, acl, lifetime, ttl_ms, sequential, with_stat, code } = op;
-    Ok(match Kind::try_from(kind).map_err(invalid)? {
+    Ok(match known_kind(kind, "an operation")? {
         which @ (Kind::Create | Kind::CreateAll) => {
-            let kind = match Lifetime::try_from(lifetime).map_err(invalid)? {
+            let kind = match known_kind(lifetime, "a znode")? {
                 Lifetime::Persistent => NodeKind::Persistent,
                 Lifetime::Ephemeral => NodeKind::Ephemeral,
                 Lifetime::Container => NodeKind::Container,

@@ -8,7 +8,7 @@ use zabra_proto as proto;
 use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder};
 
 use super::replies::{decode_replies, encode_replies};
-use super::{RULES_VERSION, RecordError, decode_acl, encode_acl, invalid, require_known};
+use super::{RecordError, decode_acl, encode_acl, invalid, known_kind, require_known};
 use crate::{Page, PageReader, Pages};
 
 /// Added to the number of a page of sessions to give its key.
@@ -16,7 +16,7 @@ const SESSION_PAGES: u64 = 1 << 32;
 
 /// A frozen tree's head and pages. Each page is encoded, and let go of, when it is asked for.
 pub fn encode_tree(frozen: Frozen) -> (Bytes, Pages<'static>) {
-    let head = proto::TreeHead { version: RULES_VERSION, zxid: frozen.zxid, digest: frozen.digest };
+    let head = proto::TreeHead { version: frozen.version, zxid: frozen.zxid, digest: frozen.digest };
     let nodes = frozen.nodes.into_iter().map(|(number, page)| (u64::from(number), encode_nodes(&page)));
     let sessions = frozen.sessions.into_iter();
     let sessions = sessions.map(|(number, page)| (SESSION_PAGES + u64::from(number), encode_sessions(&page)));
@@ -33,7 +33,8 @@ pub fn decode_tree(head: Bytes, pages: PageReader<'_>) -> Result<Tree, RecordErr
         let Page { key, bytes } = page?;
         decode_page(key, proto::Page::decode(bytes).map_err(invalid)?, &mut builder)?;
     }
-    let tree = builder.finish(head.zxid).map_err(invalid)?;
+    let mut tree = builder.finish(head.zxid).map_err(invalid)?;
+    tree.raise_version(head.version);
     if tree.digest() != head.digest {
         return Err(invalid("the tree does not have the digest it was stored with"));
     }
@@ -86,6 +87,7 @@ fn encode_sessions(page: &zabra_tree::Page<Session>) -> proto::Page {
         slot,
         id: session.id,
         timeout_ms: session.timeout_ms,
+        earlier_timeout_ms: session.earlier_timeout_ms,
         password: Bytes::copy_from_slice(&session.password),
         connection: session.connection,
         replies: encode_replies(&session.replies),
@@ -114,7 +116,7 @@ fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result
             aversion,
             creates,
         };
-        let lifetime = match proto::Lifetime::try_from(node.lifetime).map_err(invalid)? {
+        let lifetime = match known_kind(node.lifetime, "a znode")? {
             proto::Lifetime::Persistent => Lifetime::Persistent,
             proto::Lifetime::Ephemeral => Lifetime::Ephemeral(node.owner),
             proto::Lifetime::Container => Lifetime::Container,
@@ -127,11 +129,14 @@ fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result
             Node::new(node.parent, name, node.data.as_deref(), acl.clone(), lifetime, meta),
         );
     }
-    for proto::Session { slot, id, timeout_ms, password, connection, replies } in page.sessions {
+    for session in page.sessions {
+        let proto::Session { slot, id, timeout_ms, earlier_timeout_ms, password, connection, replies } =
+            session;
         let password = password[..].try_into().map_err(invalid)?;
+        let replies = decode_replies(replies)?;
         builder.session(
             slot_of(slot)?,
-            Session { id, timeout_ms, password, connection, replies: decode_replies(replies)? },
+            Session { id, timeout_ms, earlier_timeout_ms, password, connection, replies },
         );
     }
     Ok(())

@@ -5,7 +5,7 @@ use zabra_proto::{self as proto};
 use zabra_tree::{Outcome, Replies};
 use zabra_types::{Code, MultiFailure, OpResult, Stat};
 
-use super::{RecordError, invalid};
+use super::{RecordError, invalid, known_kind};
 
 pub(super) fn encode_replies(replies: &Replies) -> Vec<proto::KeptReply> {
     let encode = |(sequence, outcome): &(u64, Result<Outcome, Code>)| {
@@ -87,7 +87,7 @@ fn decode_result(result: proto::OpResult) -> Result<OpResult, RecordError> {
         }
         _ => None,
     };
-    Ok(match Kind::try_from(result.kind).map_err(invalid)? {
+    Ok(match known_kind(result.kind, "a kept result")? {
         Kind::Created => OpResult::Created { path: result.path, stat },
         Kind::Deleted => OpResult::Deleted,
         Kind::Updated => OpResult::Updated(stat.ok_or_else(|| invalid("a kept result has no Stat"))?),
