@@ -34,6 +34,7 @@ pub struct Checkpoint {
     path: PathBuf,
     head: Option<Head>,
     pages: BTreeMap<u64, StoredPage>,
+    is_closed: bool,
 }
 
 /// Sorts the two places apart, so that writing one does not rewrite the other's leaf.
@@ -61,7 +62,16 @@ impl Checkpoint {
             None => Manifest::default(),
         };
         let pages = manifest.pages.into_iter().map(|page| (page.key, page)).collect();
-        Ok(Self { path, head: manifest.head, pages })
+        Ok(Self { path, head: manifest.head, pages, is_closed: false })
+    }
+
+    /// Makes every later read and write fail, so that the directory can be opened anew.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    fn require_open(&self) -> Result<(), StoreError> {
+        if self.is_closed { Err(StoreError::Stopping) } else { Ok(()) }
     }
 
     /// The directory it is kept in.
@@ -76,6 +86,7 @@ impl Checkpoint {
 
     /// Hands every page, checked, to `reader`.
     pub fn read<T: Send>(&self, reader: impl FnOnce(PageReader<'_>) -> T + Send) -> Result<T, StoreError> {
+        self.require_open()?;
         let checked = |db: &Database<'_>, stored: &StoredPage| {
             let bytes = db.get(&place(stored.key, stored.second_place))?;
             let bytes = bytes.filter(|bytes| xxh3_64(bytes) == stored.checksum);
@@ -102,6 +113,7 @@ impl Checkpoint {
         kept: BTreeMap<u64, StoredPage>,
         pages: Pages<'_>,
     ) -> Result<(), StoreError> {
+        self.require_open()?;
         let stored = self.write(head, kept, pages);
         // Or the member would start, and stop at its next checkpoint, for ever.
         if let Err(StoreError::Damaged { .. }) = stored {

@@ -1,6 +1,5 @@
 //! The only code that touches sled, and the precautions that sled needs.
 
-use std::fs::{self, File};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +10,7 @@ use bytes::Bytes;
 
 use crate::StoreError;
 use crate::error::At;
-use crate::files::if_present;
+use crate::sled_metadata::{Contents, Metadata};
 
 /// sled rewrites a whole leaf to change one value, and a value here is already 64 znodes.
 const LEAF_FANOUT: usize = 4;
@@ -21,6 +20,12 @@ const CACHE_BYTES: usize = 1 << 20;
 
 /// Fast, and still takes the repetition out of names and zxids.
 const ZSTD_LEVEL: i32 = -3;
+
+/// How many openings in a row must read the same from sled's logs, where one cannot prove that it read them whole.
+const AGREEING_OPENINGS: usize = 3;
+
+/// After this many openings that disagree, the disk counts as failing.
+const MAX_OPENINGS: usize = 10;
 
 /// An open sled database.
 pub(crate) struct Database<'a> {
@@ -34,7 +39,6 @@ pub(crate) fn with_database<T: Send>(
     path: &Path,
     work: impl FnOnce(&Database<'_>) -> Result<T, StoreError> + Send,
 ) -> Result<T, StoreError> {
-    repair_metadata(&path.join("metadata")).at(path)?;
     let session = || {
         // sled's own flusher aborts the process when a write fails.
         let config = sled::Config::new().path(path).flush_every_ms(None);
@@ -43,7 +47,7 @@ pub(crate) fn with_database<T: Send>(
         // defragment, those flushes write nothing and cannot fail. Free slots are still used again.
         config.target_heap_file_fill_ratio = 0.0;
         // Dropping the handle flushes, and a flush after a failed one never returns.
-        let db = ManuallyDrop::new(classify(open_when_free(&config), path)?);
+        let db = ManuallyDrop::new(open_whole(&config, path)?);
         let result = work(&Database { db: &db, path });
         crate::faults::crash_point("sled-unflushed");
         classify(db.flush(), path)?;
@@ -61,24 +65,38 @@ pub(crate) fn with_database<T: Send>(
         .unwrap_or_else(|_| Err(StoreError::damaged(path, "sled could not make sense of it")))
 }
 
-/// As it opens, sled folds its metadata logs into a snapshot named after the last of them, deletes them and
-/// the old snapshot, and starts a new log. If a crash or a full disk stops it short of that, the next opening
-/// finds no log, gives the new snapshot the old one's name, and so deletes the only copy. An empty log
-/// prevents that. sled also fails to delete old snapshots that such a stop leaves.
-fn repair_metadata(directory: &Path) -> io::Result<()> {
-    let mut snapshots = Vec::new();
-    for file in if_present(fs::read_dir(directory))?.into_iter().flatten() {
-        let name = file?.file_name();
-        let number = name.to_str().and_then(|name| name.strip_prefix("snapshot_"));
-        snapshots.extend(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
+/// Opens the database until it is certain that sled has read all of its metadata.
+fn open_whole(config: &sled::Config, path: &Path) -> Result<sled::Db<LEAF_FANOUT>, StoreError> {
+    let metadata = Metadata::of(path);
+    metadata.repair()?;
+    let before = metadata.read()?;
+    let mut snapshots: Vec<Vec<u8>> = Vec::new();
+    while snapshots.len() < MAX_OPENINGS {
+        let (db, after) = match open_once(config, path, &metadata) {
+            Ok(opened) => opened,
+            Err(error) => return metadata.put_back_logs(&before).and(Err(error)),
+        };
+        let agreeing = 1 + snapshots.iter().rev().take_while(|&earlier| *earlier == after.snapshot).count();
+        if before.is_surely_in(&after.snapshot) || agreeing == AGREEING_OPENINGS {
+            return Ok(db);
+        }
+        drop(db);
+        metadata.put_back_logs(&before)?;
+        // Stops here, with nothing lost, if the disk has begun to fail every read.
+        metadata.read()?;
+        snapshots.push(after.snapshot);
     }
-    snapshots.sort_unstable();
-    let Some(newest) = snapshots.pop() else { return Ok(()) };
-    let next_log = directory.join(format!("log_{:016x}", newest.wrapping_add(1)));
-    if !next_log.exists() {
-        File::create(next_log)?;
-    }
-    snapshots.iter().try_for_each(|stale| fs::remove_file(directory.join(format!("snapshot_{stale:016x}"))))
+    Err(io::Error::other("sled reads something else from its metadata each time")).at(path)
+}
+
+/// The open database, and its metadata as sled has left it.
+fn open_once(
+    config: &sled::Config,
+    path: &Path,
+    metadata: &Metadata,
+) -> Result<(sled::Db<LEAF_FANOUT>, Contents), StoreError> {
+    let db = classify(open_when_free(config), path)?;
+    Ok((db, metadata.read()?))
 }
 
 /// Only this node opens the database, but a child that the host is just starting shares sled's last lock

@@ -5,6 +5,7 @@
 //! <dataDir>/zabra/nameplate     member id, Raft id and count of starts
 //! <dataDir>/zabra/checkpoint/   sled
 //! <dataDir>/zabra/seed          a snapshot to found a new ensemble with, until that has happened
+//! <dataDir>/zabra/*.note        facts that must outlast a restart; see `Notes`
 //! <dataLogDir>/zabra/log/       segments, and how far they are synced
 //! ```
 
@@ -16,7 +17,7 @@ use zabra_proto::Nameplate;
 
 use crate::error::At;
 use crate::files::{self, Magic, if_present};
-use crate::{Checkpoint, Log, StoreError};
+use crate::{Checkpoint, Log, Note, Notes, StoreError};
 
 const NAMEPLATE_MAGIC: &Magic = b"zabra-id";
 
@@ -42,6 +43,8 @@ pub struct Store {
     pub log: Log,
     /// The checkpoint.
     pub checkpoint: Checkpoint,
+    /// The notes.
+    pub notes: Notes,
 }
 
 fn lock(root: &Path) -> Result<File, StoreError> {
@@ -76,6 +79,16 @@ impl DataDirectory {
 
     fn log_path(&self) -> PathBuf {
         self.log_root.join("log")
+    }
+
+    /// The directory that holds everything but the log.
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    fn notes(&self, raft_id: u64) -> Notes {
+        let note = |name: &str| Note { path: self.root.join(name).with_extension("note"), raft_id };
+        Notes { doubt: note("doubt"), distrust: note("distrust"), founded_alone: note("founded-alone") }
     }
 
     /// Where snapshots wait between arriving and being installed. Emptied at each start.
@@ -120,10 +133,11 @@ impl DataDirectory {
         if nameplate.run == 0 {
             self.start_afresh(&nameplate)?;
         }
-        let log = Log::open(&self.log_path(), nameplate.raft_id)?;
+        let notes = self.notes(nameplate.raft_id);
         let checkpoint = Checkpoint::open(self.checkpoint_path())?;
-        let stored = checkpoint.head().and_then(|head| head.applied).map(|id| id.index);
-        if stored < log.purged().map(|id| id.index) {
+        let checkpointed = checkpoint.head().and_then(|head| head.applied);
+        let log = Log::open(&self.log_path(), nameplate.raft_id, checkpointed, &notes.doubt)?;
+        if checkpointed.map(|id| id.index) < log.purged().map(|id| id.index) {
             return Err(StoreError::damaged(
                 checkpoint.path(),
                 "it is missing, or older than the log requires",
@@ -133,12 +147,15 @@ impl DataDirectory {
         files::create_private_directory(&self.spool_path())?;
         nameplate.run += 1;
         self.write_nameplate(&nameplate)?;
-        Ok(Store { nameplate, log, checkpoint })
+        Ok(Store { nameplate, log, checkpoint, notes })
     }
 
     /// Gives up the contents, so that the next [`Self::open`] finds a blank directory under a new Raft id.
-    /// They are kept as `log.old` and `checkpoint.old`, in place of any earlier ones.
+    /// They are kept as `log.old`, `checkpoint.old` and `nameplate.old`, in place of any earlier ones.
     pub fn abandon(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
+        if let Ok(Some(nameplate @ Nameplate { run: 1.., .. })) = self.read_nameplate() {
+            write_nameplate_at(&self.nameplate_path().with_extension("old"), &nameplate)?;
+        }
         self.write_nameplate(&Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: true })
     }
 
@@ -165,10 +182,10 @@ impl DataDirectory {
     }
 
     fn write_nameplate(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
-        files::write_atomically(
-            &self.nameplate_path(),
-            &files::seal(NAMEPLATE_MAGIC, &nameplate.encode_to_vec()),
-        )
-        .map(drop)
+        write_nameplate_at(&self.nameplate_path(), nameplate)
     }
+}
+
+fn write_nameplate_at(path: &Path, nameplate: &Nameplate) -> Result<(), StoreError> {
+    files::write_atomically(path, &files::seal(NAMEPLATE_MAGIC, &nameplate.encode_to_vec())).map(drop)
 }

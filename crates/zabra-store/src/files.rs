@@ -48,11 +48,11 @@ pub(crate) fn private_file() -> OpenOptions {
 
 /// Creates a directory for its owner only, and any missing parents, durably.
 pub(crate) fn create_private_directory(path: &Path) -> Result<(), StoreError> {
-    if path.is_dir() {
-        return Ok(());
+    if !parent_of(path).is_dir() {
+        create_private_directory(parent_of(path))?;
     }
-    create_private_directory(parent_of(path))?;
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+    // Even if it was there: the run that made it may have failed to sync its name.
     sync_directory(parent_of(path))
 }
 

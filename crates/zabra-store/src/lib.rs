@@ -12,7 +12,9 @@ pub mod faults;
 mod files;
 mod image;
 mod log;
+mod note;
 pub mod records;
+mod sled_metadata;
 pub mod snapshot;
 
 pub use checkpoint::Checkpoint;
@@ -20,6 +22,7 @@ pub use directory::{DataDirectory, Store};
 pub use error::StoreError;
 pub use image::{Page, PageReader, Pages};
 pub use log::{Log, Synced};
+pub use note::{Note, Notes};
 
 /// The version of every file that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;

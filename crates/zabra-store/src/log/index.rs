@@ -56,6 +56,7 @@ impl Index {
             purged: self.purged,
             next_index: self.next_index(),
             committed: self.committed,
+            group: None,
         }
     }
 
@@ -98,6 +99,11 @@ impl Index {
             self.locations.pop_front();
             self.first_index += 1;
         }
+    }
+
+    /// Drops every entry.
+    pub(super) fn clear(&mut self) {
+        self.end_at(self.first_index);
     }
 
     /// Makes `next_index` the next index.

@@ -1,12 +1,13 @@
 //! The Raft log: append-only segments, synced in groups by one thread.
 //!
 //! Votes, truncations and purges are records in the same stream as entries, so the disk sees them in the
-//! order they happened. Beside the segments a marker says how far they are synced. That tells a torn write,
-//! which lies beyond the marker and was never acknowledged, from damage, which lies before it.
+//! order they happened. Beside the segments a marker says how far they are synced. A bad record before
+//! the marker is damage. One beyond it may be a torn write that was never acknowledged, which `tail` decides.
 
 mod index;
 mod recovery;
 mod segment;
+mod tail;
 mod writer;
 
 use std::fs;
@@ -20,11 +21,12 @@ use prost::Message;
 use zabra_proto::{Entry, LogId, LogState, Vote};
 
 use self::index::{Index, Location};
+use self::recovery::Recovered;
 use self::segment::{Position, RecordKind};
 use self::writer::{Pending, Writer};
-use crate::StoreError;
 use crate::error::At;
-use crate::files;
+use crate::records::decode_entry;
+use crate::{Note, StoreError, files};
 
 /// A new segment starts once the current one is this long.
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -76,10 +78,22 @@ impl Log {
         files::write_atomically(&segment::marker_path(directory), &segment::encode_marker(start)).map(drop)
     }
 
-    /// Reads and checks the log, drops a torn tail, and starts its thread.
-    pub(crate) fn open(directory: &Path, owner: u64) -> Result<Self, StoreError> {
-        let (index, end) = recovery::recover(directory, owner)?;
-        let writer = Writer::open(directory, owner, end)?;
+    /// Reads and checks the log, drops a torn tail, and starts its thread. The checkpoint reaches the entry
+    /// `checkpointed`. If the tail may have held acknowledged entries, `doubt` is written before it is dropped.
+    pub(crate) fn open(
+        directory: &Path,
+        owner: u64,
+        checkpointed: Option<LogId>,
+        doubt: &Note,
+    ) -> Result<Self, StoreError> {
+        let Recovered { index, end, synced, is_in_doubt } = recovery::recover(directory, owner, checkpointed)?;
+        if is_in_doubt {
+            let path = segment::path(directory, end.segment);
+            let text = format!("{} ended in unreadable bytes after byte {}", path.display(), end.offset);
+            tracing::warn!("{text}; they are dropped");
+            doubt.write(&text)?;
+        }
+        let writer = Writer::open(directory, owner, synced, end)?;
         let state = State {
             index,
             end,
@@ -146,7 +160,10 @@ impl Log {
 
     /// Records a vote.
     pub fn save_vote(&self, vote: Vote, synced: Synced) {
-        self.write(synced, |state| state.change(|log| log.vote = Some(vote)));
+        self.write(synced, |state| {
+            state.change(|log| log.vote = Some(vote));
+            state.pending.has_vote = true;
+        });
     }
 
     /// Drops the entries from `next_index` on.
@@ -207,7 +224,7 @@ impl Log {
             for location in adjacent {
                 let record = bytes.split_to(location.length as usize);
                 let entry = segment::parse_record(&record, location.position)
-                    .and_then(|(_, payload)| Entry::decode(record.slice_ref(payload)).ok());
+                    .and_then(|intact| decode_entry(record.slice_ref(intact.payload)).ok());
                 entries.push(entry.ok_or_else(|| segment::bad_record(&path, location.position))?);
             }
         }
@@ -244,6 +261,15 @@ impl State {
         change(&mut log_state);
         self.push_record(RecordKind::State, &log_state);
         self.index.adopt(log_state);
+    }
+
+    /// Ends the records that are waiting with a trailer, which also records how far the log is committed.
+    fn end_group(&mut self) {
+        let end = self.end;
+        let bytes = self.pending.buffer_at(end);
+        let group = tail::describe_group(end.offset - bytes.len() as u64, bytes);
+        self.push_record(RecordKind::State, &LogState { group: Some(group), ..self.index.log_state() });
+        self.has_unrecorded_commit = false;
     }
 
     /// Each segment opens with the state so far, so that it does not need the ones before it.

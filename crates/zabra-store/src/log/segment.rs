@@ -22,7 +22,7 @@ const MARKER_MAGIC: &Magic = b"zabra-sy";
 pub(super) const HEADER_BYTES: u64 = SEAL_BYTES as u64 + 16;
 
 /// Length and checksum.
-const RECORD_PREFIX_BYTES: usize = 4 + 8;
+pub(super) const RECORD_PREFIX_BYTES: usize = 4 + 8;
 
 /// A place in the log's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,26 @@ pub(super) enum RecordKind {
     State = 2,
     /// The segment is complete.
     End = 3,
+}
+
+impl RecordKind {
+    pub(super) fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Entry, Self::State, Self::End].into_iter().find(|&kind| kind as u8 == byte)
+    }
+}
+
+/// A record that has passed its checksum.
+pub(super) struct Record<'a> {
+    /// `None` for a kind that this release does not know.
+    pub(super) kind: Option<RecordKind>,
+    pub(super) payload: &'a [u8],
+}
+
+impl Record<'_> {
+    /// How much of the segment it takes.
+    pub(super) fn length(&self) -> u32 {
+        (RECORD_PREFIX_BYTES + 1 + self.payload.len()) as u32
+    }
 }
 
 pub(super) fn path(directory: &Path, number: u64) -> PathBuf {
@@ -76,12 +96,10 @@ pub(super) fn create(directory: &Path, owner: u64, number: u64) -> Result<File, 
     files::write_atomically(&path(directory, number), &files::seal(SEGMENT_MAGIC, &pair(owner, number)))
 }
 
-pub(super) fn check_header(contents: &[u8], path: &Path, owner: u64, number: u64) -> Result<(), StoreError> {
+/// Whether a segment's header is the one that `owner` gave the segment `number`. It fails if the header is damaged.
+pub(super) fn has_header(contents: &[u8], path: &Path, owner: u64, number: u64) -> Result<bool, StoreError> {
     let header = contents.get(..HEADER_BYTES as usize).unwrap_or(contents);
-    if files::unseal(SEGMENT_MAGIC, header, path)? != pair(owner, number) {
-        return Err(StoreError::damaged(path, "it belongs to another data directory"));
-    }
-    Ok(())
+    Ok(files::unseal(SEGMENT_MAGIC, header, path)? == pair(owner, number))
 }
 
 pub(super) fn encode_marker(synced: Position) -> Vec<u8> {
@@ -117,20 +135,33 @@ pub(super) fn append_record(
     (output.len() - start) as u32
 }
 
-/// The kind and payload of the record that `bytes` begin with, if it is whole and belongs at `position`.
-pub(super) fn parse_record(bytes: &[u8], position: Position) -> Option<(RecordKind, &[u8])> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    let (checksum, rest) = rest.split_first_chunk()?;
-    let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
-    let (&kind, payload) = body.split_first()?;
-    let kind =
-        [RecordKind::Entry, RecordKind::State, RecordKind::End].into_iter().find(|&k| k as u8 == kind)?;
-    (xxh3_64_with_seed(body, position.seed()) == u64::from_le_bytes(*checksum)).then_some((kind, payload))
+/// How long the record that `bytes` begin with says that it is.
+pub(super) fn stated_length(bytes: &[u8]) -> Option<usize> {
+    Some(RECORD_PREFIX_BYTES + u32::from_le_bytes(*bytes.first_chunk()?) as usize)
 }
 
-/// The length of the record that holds `payload`.
-pub(super) fn record_length(payload: &[u8]) -> u32 {
-    (RECORD_PREFIX_BYTES + 1 + payload.len()) as u32
+/// The record that `bytes` begin with, if it is whole and belongs at `position`.
+pub(super) fn parse_record(bytes: &[u8], position: Position) -> Option<Record<'_>> {
+    let (prefix, body) = bytes.get(..stated_length(bytes)?)?.split_at(RECORD_PREFIX_BYTES);
+    let (&kind, payload) = body.split_first()?;
+    let is_intact = xxh3_64_with_seed(body, position.seed()) == u64::from_le_bytes(*prefix.last_chunk()?);
+    is_intact.then(|| Record { kind: RecordKind::from_byte(kind), payload })
+}
+
+/// Searches a segment's `contents`, byte by byte, for intact records that begin after `position` and are no
+/// longer than `max_bytes`.
+pub(super) fn records_after(
+    contents: &[u8],
+    position: Position,
+    max_bytes: usize,
+) -> impl Iterator<Item = (Position, Record<'_>)> {
+    (position.offset as usize + 1..contents.len()).filter_map(move |offset| {
+        let bytes = &contents[offset..contents.len().min(offset.saturating_add(max_bytes))];
+        // Checked first, so that few places cost a checksum.
+        RecordKind::from_byte(*bytes.get(RECORD_PREFIX_BYTES)?)?;
+        let position = Position { offset: offset as u64, ..position };
+        Some((position, parse_record(bytes, position)?))
+    })
 }
 
 pub(super) fn bad_record(path: &Path, position: Position) -> StoreError {

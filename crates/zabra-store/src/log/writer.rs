@@ -28,6 +28,7 @@ pub(super) struct Pending {
     runs: Vec<(Position, Vec<u8>)>,
     pub(super) waiters: Vec<Synced>,
     pub(super) delete_below: Option<u64>,
+    pub(super) has_vote: bool,
 }
 
 impl Pending {
@@ -52,11 +53,15 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Continues the log at `end`, dropping whatever lies beyond.
-    pub(super) fn open(directory: &Path, owner: u64, end: Position) -> Result<Self, StoreError> {
+    /// Continues the log at `end`, dropping whatever lies beyond. It is known to be durable up to `synced`.
+    pub(super) fn open(directory: &Path, owner: u64, synced: Position, end: Position) -> Result<Self, StoreError> {
         let (path, marker_path) = (segment::path(directory, end.segment), segment::marker_path(directory));
         let file = files::private_file().open(&path).at(&path)?;
-        // What was recovered may have come from the page cache alone, and is about to be acknowledged.
+        // The rest may have come from the page cache alone, and is about to be acknowledged. A sync is not enough:
+        // after one has failed, Linux takes the pages for clean and never writes them.
+        let unsynced = synced.max(Position::start_of(end.segment)).offset;
+        let bytes = segment::read_at(&path, unsynced, end.offset.saturating_sub(unsynced) as usize)?;
+        file.write_all_at(&bytes, unsynced).at(&path)?;
         file.set_len(end.offset).and_then(|()| file.sync_all()).at(&path)?;
         files::sync_directory(directory)?;
         let marker = files::write_atomically(&marker_path, &segment::encode_marker(end))?;
@@ -103,8 +108,8 @@ impl Writer {
             }
         }
         let is_time = state.is_closing || self.marker_sync_due.is_some_and(|due| due <= Instant::now());
-        if is_time && std::mem::take(&mut state.has_unrecorded_commit) {
-            state.change(|_| {});
+        if !state.pending.runs.is_empty() || (is_time && state.has_unrecorded_commit) {
+            state.end_group();
         }
         (std::mem::take(&mut state.pending), state.is_closing)
     }
@@ -127,7 +132,16 @@ impl Writer {
                 .or_else(|error| Err(error).at(&segment::marker_path(&self.directory)))?;
             self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
         }
+        // So that a tail which has to be dropped never holds a vote that was given.
+        if pending.has_vote {
+            self.sync_marker()?;
+        }
         Ok(())
+    }
+
+    fn sync_marker(&mut self) -> Result<(), StoreError> {
+        self.marker_sync_due = None;
+        self.marker.sync_data().at(&segment::marker_path(&self.directory))
     }
 
     fn write_and_sync(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -147,8 +161,8 @@ impl Writer {
     /// The work that nobody waits for.
     fn tidy(&mut self, delete_below: Option<u64>, is_closing: bool) -> Result<(), StoreError> {
         let is_urgent = is_closing || delete_below.is_some();
-        if self.marker_sync_due.take_if(|due| is_urgent || *due <= Instant::now()).is_some() {
-            self.marker.sync_data().at(&segment::marker_path(&self.directory))?;
+        if self.marker_sync_due.is_some_and(|due| is_urgent || due <= Instant::now()) {
+            self.sync_marker()?;
         }
         let Some(first_needed) = delete_below else { return Ok(()) };
         for number in segment::list(&self.directory)?.into_iter().take_while(|&number| number < first_needed)
