@@ -31,7 +31,6 @@ pub(super) fn in_order(names: Vec<String>, marks: &[&str]) -> Vec<String> {
 #[derive(Debug)]
 pub(super) struct Ticket {
     pub(super) node: Owned,
-    pub(super) directory: String,
 }
 
 impl Ticket {
@@ -52,15 +51,12 @@ impl Ticket {
                 loop {
                     match client.create_with_parents(&path, &data, mode, CreateMode::Container).await {
                         Ok(created) => {
-                            return Ok(Self {
-                                node: Owned::unique(client, created.path, &created.stat),
-                                directory,
-                            });
+                            return Ok(Self { node: Owned::unique(client, created.path, &created.stat) });
                         }
                         Err(error) => client.recover(error).await?,
                     }
                     if let Some(node) = client.persist(|| find(&client, &directory, &prefix)).await? {
-                        return Ok(Self { node, directory });
+                        return Ok(Self { node });
                     }
                 }
             })

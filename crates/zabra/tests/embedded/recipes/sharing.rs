@@ -1,12 +1,14 @@
 //! The counter, the barrier and the queue.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::future::join_all;
 use zabra::CreateMode::Persistent;
 use zabra::testing::Cluster;
 use zabra::{Client, Error};
 
 use super::{lasting_client, line, queue_up, served, trio};
-use crate::probes::{Proxy, soon, until, until_disconnected};
+use crate::probes::{Proxy, soon, until, until_disconnected, watch_count};
 
 #[tokio::test]
 async fn a_counter_gives_each_value_once() {
@@ -65,6 +67,45 @@ async fn a_barrier_counts_only_those_still_waiting() {
     assert_eq!(line(&c, "/gate").await, ["open"]);
     c.barrier("/gate").reset().await.unwrap();
     assert!(line(&c, "/gate").await.is_empty());
+}
+
+#[tokio::test]
+async fn whoever_came_before_a_barrier_opened_passes_although_it_is_reset_while_they_are_away() {
+    let cluster = Cluster::start(1).await.unwrap();
+    let (zk, proxy) = (cluster.client(1).await.unwrap(), Proxy::to(cluster.address(1)).await);
+    let (away, watching) =
+        (lasting_client(&proxy.connect_string()).await, lasting_client(&proxy.connect_string()).await);
+    let onlooker = watching.barrier("/gate");
+    let onlooker = tokio::spawn(async move { onlooker.wait().await });
+    until(async || watch_count(cluster.address(1)).await > 0).await;
+    let party = queue_up(&away, "/gate", async |zk| zk.barrier("/gate").arrive(2).await).await;
+    proxy.set_cut(true);
+    tokio::join!(until_disconnected(&away), until_disconnected(&watching));
+
+    soon(zk.barrier("/gate").arrive(2)).await.unwrap();
+    zk.barrier("/gate").reset().await.unwrap();
+    // The party that is away still has its znode, and is no party of the next round.
+    let next = queue_up(&zk, "/gate", async |zk| zk.barrier("/gate").arrive(2).await).await;
+
+    proxy.set_cut(false);
+    join_all([onlooker, party].map(served)).await;
+    assert!(!next.is_finished() && line(&zk, "/gate").await.len() == 1);
+}
+
+#[tokio::test]
+async fn every_party_passes_a_barrier_that_the_first_one_through_resets() {
+    let (_cluster, clients) = trio().await;
+    for round in 0..40 {
+        let (path, is_reset) = (format!("/gate-{round}"), AtomicBool::new(false));
+        let pass = async |zk: &Client| {
+            zk.barrier(&path).arrive(9).await.unwrap();
+            if !is_reset.swap(true, Ordering::Relaxed) {
+                zk.barrier(&path).reset().await.unwrap();
+            }
+        };
+        soon(join_all(clients.iter().cycle().take(9).map(pass))).await;
+        assert!(line(&clients[0], &path).await.is_empty(), "round {round} left it open");
+    }
 }
 
 #[tokio::test]
