@@ -36,9 +36,14 @@ pub(crate) async fn save(file: &Path, remote: &Remote, output: &mut Output) -> a
     Ok(output.report(text, json!({ "file": file.display().to_string(), "zxid": zxid, "bytes": bytes }))?)
 }
 
-pub(crate) fn describe(Contents { zxid, znodes, sessions, .. }: Contents) -> (String, Value) {
-    let text = format!("{znodes} znodes and {sessions} sessions, as of zxid {zxid:#x}");
-    (text, json!({ "zxid": zxid, "znodes": znodes, "sessions": sessions }))
+pub(crate) fn describe(Contents { zxid, znodes, sessions, log_position, .. }: Contents) -> (String, Value) {
+    let mut text = format!("{znodes} znodes and {sessions} sessions, as of zxid {zxid:#x}");
+    let mut value = json!({ "zxid": zxid, "znodes": znodes, "sessions": sessions });
+    if let Some((term, index)) = log_position {
+        text.push_str(&format!(" (log entry {index} of term {term})"));
+        (value["term"], value["index"]) = (term.into(), index.into());
+    }
+    (text, value)
 }
 
 const NEXT_STEP: &str =

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde_json::json;
+use zabra::LeftOut;
 
 use crate::backup::{describe, progress_bar};
 use crate::config::{Source, Verdict};
@@ -25,6 +26,7 @@ pub(crate) fn check_config(source: &Source, output: &mut Output) -> anyhow::Resu
     let rows = config.verdicts.iter().map(|(key, verdict)| match verdict {
         Verdict::Honoured => (key, "honoured", ""),
         Verdict::Unneeded(reason) => (key, "unneeded", *reason),
+        Verdict::Dead(reason) => (key, "ignored", *reason),
         Verdict::Unsupported => (key, "unsupported", "it is ignored"),
         Verdict::Fatal(reason) => (key, "unsupported", *reason),
     });
@@ -56,12 +58,21 @@ pub(crate) fn check_import(options: ImportOptions, output: &mut Output) -> anyho
     let report = report?;
     let (contents, mut value) = describe(report.contents);
     let files: Vec<String> = report.files.iter().map(|file| file.display().to_string()).collect();
-    let verdict = if report.is_stale {
-        "They have been imported before, and will not be again."
-    } else {
-        "They can be imported."
+    let verdict = match (report.is_stale, report.has_changed) {
+        (false, _) => "They can be imported.",
+        (true, false) => "They have been imported before, and will not be again.",
+        (true, true) => {
+            "They have changed since they were imported, so zabra will not start until its own data is moved away."
+        }
     };
-    let text = format!("{}\nThese files hold {contents}. {verdict}", files.join("\n"));
-    (value["files"], value["stale"]) = (files.into(), report.is_stale.into());
+    let mut text = format!("{}\nThese files hold {contents}. {verdict}", files.join("\n"));
+    for LeftOut { path, reason, .. } in &report.left_out {
+        text.push_str(&format!("\n{} is left out: {reason}.", escaped(path.as_bytes(), &[])));
+    }
+    let left_out = report.left_out.iter().map(|znode| json!({ "path": znode.path, "reason": znode.reason }));
+    value["files"] = files.into();
+    value["stale"] = report.is_stale.into();
+    value["changed"] = report.has_changed.into();
+    value["leftOut"] = left_out.collect();
     Ok(output.report(text, value)?)
 }

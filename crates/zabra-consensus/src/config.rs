@@ -24,6 +24,8 @@ pub struct Config {
     pub checkpoint_bytes: Option<u64>,
     /// The shortest silence of a leader after which it is replaced.
     pub election_timeout: Duration,
+    /// How long this member, if it is blank, waits to be claimed by an ensemble before it helps to found an empty one.
+    pub claim_patience: Duration,
     /// The highest version that this member lets the ensemble be raised to.
     pub max_version: Version,
 }

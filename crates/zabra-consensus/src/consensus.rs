@@ -12,31 +12,45 @@ use openraft::impls::ProgressResponder;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tonic::Status;
 use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
+use zabra_store::{Log, Notes};
 
-use crate::forming::Seed;
+use crate::claims::Claims;
 use crate::log_store::LogStore;
 use crate::network::Network;
 use crate::pace::{Pace, REPORT_INTERVAL, TOLERATED_LAG};
 use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
 use crate::raft::{self, Raft, current_members, ensemble_of};
+use crate::rollback::Acknowledgements;
 use crate::secret::Tls;
+use crate::seed::Seed;
 use crate::service::failed;
 use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
+use crate::vote_gate::VoteGate;
 use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
-use crate::{failover, forming, forwarding, service, steward, upgrade, view, wall_clock_ms};
+use crate::{
+    claims, divergence, failover, forming, forwarding, service, steward, upgrade, view, vote_gate,
+    wall_clock_ms,
+};
 
 /// The least time between two requests for a checkpoint.
 const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
 
-/// One running member. Its tasks live as long as the runtime it was started on.
+/// One running member.
 pub struct Consensus {
     pub(crate) config: Config,
+    pub(crate) started_at: Instant,
     pub(crate) raft: Raft,
     pub(crate) nameplate: Nameplate,
+    pub(crate) log: Arc<Log>,
+    pub(crate) notes: Notes,
     pub(crate) peers: Arc<Peers>,
+    pub(crate) acknowledgements: Arc<Acknowledgements>,
+    pub(crate) vote_gate: Arc<VoteGate>,
+    pub(crate) claims: Claims,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) pace: Pace,
     pub(crate) signals: Arc<Signals>,
@@ -47,6 +61,8 @@ pub struct Consensus {
     pub(crate) machine: Arc<dyn Machine>,
     last_renewal: Mutex<Option<Instant>>,
     lag_reporter: tokio::sync::Mutex<()>,
+    /// On the leader, held from reading the members until a change of them is committed.
+    pub(crate) member_changes: tokio::sync::Mutex<()>,
     view: watch::Receiver<View>,
 }
 
@@ -70,7 +86,7 @@ pub struct Progress {
     pub checkpoints: Latencies,
     /// How often it has learned of a new leader.
     pub leader_changes: u64,
-    /// How often its digest has differed from the leader's.
+    /// How often its digest has differed from another member's.
     pub digest_mismatches: u64,
     /// Snapshots taken from a leader since it started.
     pub snapshots_installed: u64,
@@ -79,16 +95,21 @@ pub struct Progress {
 }
 
 impl Consensus {
-    /// Starts replicating. `listener` is the peer port, which a single node does without.
+    /// Starts replicating, for as long as `tasks` run. `listener` is the peer port, which a single node does without.
     pub async fn start(
         config: &Config,
         storage: &Storage,
         listener: Option<TcpListener>,
         machine: Arc<dyn Machine>,
         outbox: Arc<Outbox>,
+        tasks: &mut JoinSet<()>,
     ) -> Result<Arc<Self>, Failure> {
         let tls = config.secret.as_ref().map(Tls::new).transpose()?;
-        let peers = Arc::new(Peers::new(tls.clone(), config.members.clone()));
+        let network = Network {
+            peers: Arc::new(Peers::new(tls.clone(), config.members.clone())),
+            acknowledgements: Arc::default(),
+            vote_gate: Arc::default(),
+        };
         let signals = Arc::new(Signals::default());
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(
@@ -99,43 +120,55 @@ impl Consensus {
             config.checkpoint_bytes,
         );
         let raft =
-            Raft::new(storage.nameplate.raft_id, raft::settings(config)?, Network(peers.clone()), log, state)
-                .await
-                .map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+            Raft::new(storage.nameplate.raft_id, raft::settings(config)?, network.clone(), log, state).await;
+        let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
         // Raft publishes its membership only once it runs, and until then this member would look blank.
         raft.is_initialized().await.map_err(Failure::internal)?;
         let (view_sender, view) = watch::channel(View::of(&raft.server_metrics().borrow_watched()));
-        let (nameplate, spool_path) = (storage.nameplate, storage.directory.spool_path());
         let consensus = Arc::new(Self {
             config: config.clone(),
+            started_at: Instant::now(),
             raft,
-            nameplate,
-            peers,
+            nameplate: storage.nameplate,
+            log: storage.log.clone(),
+            notes: storage.notes.clone(),
+            peers: network.peers,
+            acknowledgements: network.acknowledgements,
+            vote_gate: network.vote_gate,
+            claims: Claims::default(),
             outbox,
             pace: Pace::new(Instant::now()),
             signals,
-            spool_path,
+            spool_path: storage.directory.spool_path(),
             obstacle: Mutex::new(None),
             seed: Mutex::new(Seed::find(storage.directory.seed_path())?),
             machine,
             last_renewal: Mutex::new(None),
             lag_reporter: tokio::sync::Mutex::default(),
+            member_changes: tokio::sync::Mutex::default(),
             view,
         });
 
         if let Some((listener, tls)) = listener.zip(tls) {
-            tokio::spawn(service::listen(consensus.clone(), listener, tls));
+            tasks.spawn(service::listen(consensus.clone(), listener, tls));
+            tasks.spawn(claims::run(consensus.clone()));
         }
-        tokio::spawn(view::run(consensus.clone(), view_sender));
-        tokio::spawn(forming::run(consensus.clone()));
-        tokio::spawn(forwarding::run(consensus.clone()));
-        tokio::spawn(steward::run(consensus.clone()));
-        tokio::spawn(upgrade::run(consensus.clone()));
-        tokio::spawn(consensus.clone().request_checkpoints());
-        tokio::spawn(consensus.clone().purge_log());
-        // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
-        consensus.raft.trigger().elect(true).await.map_err(Failure::internal)?;
+        tasks.spawn(view::run(consensus.clone(), view_sender));
+        tasks.spawn(vote_gate::run(consensus.clone()));
+        tasks.spawn(forming::run(consensus.clone()));
+        tasks.spawn(forwarding::run(consensus.clone()));
+        tasks.spawn(steward::run(consensus.clone()));
+        tasks.spawn(upgrade::run(consensus.clone()));
+        tasks.spawn(divergence::run(consensus.clone()));
+        tasks.spawn(consensus.clone().request_checkpoints());
+        tasks.spawn(consensus.clone().purge_log());
         Ok(consensus)
+    }
+
+    /// Goes on counting digest mismatches from where `earlier` stopped, so that healing does not hide its cause.
+    pub fn inherit_mismatches(&self, earlier: &Self) {
+        let mismatches = earlier.signals.digests.mismatches.load(Ordering::Relaxed);
+        self.signals.digests.mismatches.fetch_add(mismatches, Ordering::Relaxed);
     }
 
     /// The ensemble as this member sees it, and every change to that.
@@ -156,6 +189,12 @@ impl Consensus {
         self.last_renewal.lock().is_some_and(|renewal| renewal.elapsed() < CALL_TIMEOUT)
     }
 
+    /// Why this member must serve nothing from its tree, not even without a quorum, if there is a reason.
+    pub fn objection(&self) -> Option<String> {
+        let failure = self.signals.alarm.first().map(|failure| failure.to_string());
+        failure.or_else(|| self.claims.rival.lock().clone()).or_else(|| divergence::objection(self))
+    }
+
     /// Has a quorum-backed leader renew `sessions`, and waits until this member has applied all that the
     /// leader had committed. With no sessions, it is a check that this member is in touch and up to date.
     pub async fn renew(&self, sessions: Vec<i64>) -> Result<Renewal, Unavailable> {
@@ -165,13 +204,20 @@ impl Consensus {
         let confirmed = async {
             let RenewResponse { refused, committed_index, mark } =
                 self.ask_to_renew(&leader, sessions).await?;
+            let needed_index = mark.map_or(committed_index, |mark| mark.index.max(committed_index));
             let mut applied_end = self.signals.applied_end.subscribe();
             tokio::select! {
                 biased;
-                _ = applied_end.wait_for(|&end| end > committed_index) => {}
+                _ = applied_end.wait_for(|&end| end > needed_index) => {}
                 never = self.report_lag(&leader) => match never {},
             }
-            mark.into_iter().for_each(|mark| self.signals.digests.check(mark));
+            if let Some(mark) = mark {
+                self.signals.digests.compare(mark);
+            }
+            self.signals.digests.undisputed().await;
+            if let Some(objection) = self.objection() {
+                return Err(Status::unavailable(objection));
+            }
             *self.last_renewal.lock() = Some(Instant::now());
             Ok(Renewal { refused })
         };
@@ -194,7 +240,7 @@ impl Consensus {
         let _sole_reporter = self.lag_reporter.lock().await;
         while is_voter && leader.raft_id != own && has_clients() {
             let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-            let report = peer.request(RenewRequest { sessions: Vec::new(), is_behind: true });
+            let report = peer.request(RenewRequest { is_behind: true, ..RenewRequest::default() });
             // The answer takes a quorum, and nothing depends on it.
             tokio::spawn(async move { answer(peer.client.renew(report)).await });
             tokio::time::sleep(REPORT_INTERVAL).await;
@@ -207,7 +253,8 @@ impl Consensus {
             return self.renew_as_leader(&sessions).await;
         }
         let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-        let request = peer.request(RenewRequest { sessions, is_behind: false });
+        let request =
+            peer.request(RenewRequest { sessions, is_behind: false, mark: self.signals.digests.latest() });
         answer(peer.client.renew(request)).await
     }
 
@@ -257,7 +304,7 @@ impl Consensus {
 
     /// In words, why this member is not in touch with a leader.
     pub async fn diagnose(&self) -> String {
-        if let Some(obstacle) = self.obstacle.lock().clone() {
+        if let Some(obstacle) = self.objection().or_else(|| self.obstacle.lock().clone()) {
             return obstacle;
         }
         let view = self.view.borrow().clone();

@@ -126,6 +126,7 @@ pub(crate) fn encode_append(request: AppendEntriesRequest<Types>) -> proto::Appe
         previous: request.prev_log_id.into_proto(),
         entries: entries.collect(),
         committed: request.leader_commit.into_proto(),
+        acknowledged: None,
     }
 }
 

@@ -2,16 +2,27 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use zabra_proto::Mark;
 
-/// Enough for two busy members to have an index in common.
-const KEPT: usize = 512;
+/// One is kept for each entry, and this many are enough for two busy members to have an index in common.
+const KEPT: usize = 4096;
+
+/// Another member has a different digest than this one, and it is not known yet which of them is right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dispute {
+    /// The log index at which they differ.
+    pub(crate) index: u64,
+    pub(crate) since: Instant,
+}
 
 #[derive(Default)]
 pub(crate) struct Digests {
     marks: Mutex<VecDeque<Mark>>,
+    pub(crate) dispute: watch::Sender<Option<Dispute>>,
     pub(crate) mismatches: AtomicU64,
 }
 
@@ -32,21 +43,35 @@ impl Digests {
         self.marks.lock().back().copied()
     }
 
-    /// Compares with the leader's digest. Which of the two is wrong cannot be told here, so it is reported.
-    pub(crate) fn check(&self, leaders: Mark) {
-        let differs = agreement(self.marks.lock().make_contiguous(), &[leaders]) == Some(false);
-        if differs && self.mismatches.fetch_add(1, Ordering::Relaxed) == 0 {
-            tracing::error!("this member's tree differs from the leader's at log index {}", leaders.index);
+    /// Compares with another member's digest, and opens a dispute if they differ.
+    pub(crate) fn compare(&self, theirs: Mark) {
+        let ours = {
+            let marks = self.marks.lock();
+            marks.binary_search_by_key(&theirs.index, |mark| mark.index).ok().map(|at| marks[at])
+        };
+        if ours.is_none_or(|ours| ours == theirs) {
+            return;
+        }
+        let dispute = Dispute { index: theirs.index, since: Instant::now() };
+        if self.dispute.send_if_modified(|open| open.is_none() && open.replace(dispute).is_none()) {
+            self.mismatches.fetch_add(1, Ordering::Relaxed);
         }
     }
+
+    /// Waits until no dispute is open.
+    pub(crate) async fn undisputed(&self) {
+        _ = self.dispute.subscribe().wait_for(Option::is_none).await;
+    }
+}
+
+/// The digest that `marks` have for a log index.
+pub(crate) fn digest_at(marks: &[Mark], index: u64) -> Option<u64> {
+    marks.binary_search_by_key(&index, |mark| mark.index).ok().map(|at| marks[at].digest)
 }
 
 /// Whether two members had the same digest at the last index that both have one for.
 pub(crate) fn agreement(ours: &[Mark], theirs: &[Mark]) -> Option<bool> {
-    theirs.iter().rev().find_map(|mark| {
-        let at = ours.binary_search_by_key(&mark.index, |ours| ours.index).ok()?;
-        Some(ours[at].digest == mark.digest)
-    })
+    theirs.iter().rev().find_map(|mark| Some(digest_at(ours, mark.index)? == mark.digest))
 }
 
 #[cfg(test)]

@@ -11,6 +11,12 @@ pub enum Failure {
     /// It was sent something that it cannot apply.
     #[error("cannot apply the log: {0}")]
     Record(#[from] RecordError),
+    /// The other members have shown, in this way, that its files are wrong although they are intact.
+    #[error("this member's data cannot be trusted: {0}")]
+    Distrusted(String),
+    /// It has founded an ensemble of its own, and has learned in this way of the one that it belongs to.
+    #[error("this member has founded an ensemble by mistake: {0}")]
+    Superseded(String),
     /// Anything else.
     #[error("replication failed: {0}")]
     Internal(String),

@@ -1,26 +1,27 @@
 //! How a blank data directory becomes a member: by founding an ensemble, or by joining one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
 use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
 use tonic::Status;
-use zabra_proto::{self as proto, Greeting, JoinRequest};
-use zabra_store::records::LATEST_VERSION;
-use zabra_store::snapshot;
+use zabra_proto::{self as proto, Greeting, JoinRequest, Nothing};
+use zabra_store::records::{LATEST_VERSION, move_tree_to_epoch};
 
 use crate::config::is_wildcard;
 use crate::convert::Convert;
+use crate::founding::{self, Source};
 use crate::peers::{Lane, answer, cause_of};
 use crate::raft::{Membership, RaftId, Vote, current_members};
 use crate::secret::random_id;
-use crate::service::failed;
+use crate::seed::Seed;
+use crate::service::{failed, receive_snapshot};
 use crate::state_machine::Image;
-use crate::{Consensus, Failure, Member};
+use crate::{Consensus, Failure, Member, epoch, wall_clock_ms};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -28,30 +29,24 @@ const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// How often a member that has a place checks that it still has.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Old data that this member could found a new ensemble with.
-#[derive(Clone, Debug)]
-pub(crate) struct Seed {
-    path: PathBuf,
-    zxid: i64,
-}
-
-impl Seed {
-    pub(crate) fn find(path: PathBuf) -> Result<Option<Self>, Failure> {
-        let head = path.exists().then(|| snapshot::open(&path)).transpose()?.map(|(head, _)| head);
-        Ok(head.map(|head| Self { path, zxid: head.zxid }))
-    }
-}
-
 pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
+    let seed = consensus.seed.lock().clone();
+    let metrics = consensus.raft.data_metrics().borrow_watched().clone();
     Greeting {
         member_id: consensus.nameplate.member_id,
         raft_id: consensus.nameplate.raft_id,
         ensemble: consensus.ensemble(),
-        healing: consensus.nameplate.healing,
-        seed: consensus.seed.lock().as_ref().map(|seed| seed.zxid),
+        healing: consensus.nameplate.healing || consensus.claims.claimants.lock().is_some(),
+        seed: seed.as_ref().map(|seed| seed.zxid),
+        seed_info: seed.map(|seed| seed.info),
         configured: consensus.peers.configured.iter().map(Member::to_record).collect(),
         supported_version: LATEST_VERSION,
         allowed_version: consensus.config.max_version,
+        clock_ms: Some(wall_clock_ms()),
+        awaits_claim: consensus.started_at.elapsed() < consensus.config.claim_patience,
+        last_log_id: metrics.last_log.into_proto(),
+        applied: metrics.last_applied.into_proto(),
+        acknowledged: consensus.acknowledgements.all(),
     }
 }
 
@@ -81,9 +76,10 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
 
 /// A member that was removed may never have been told, and may have been added again. Says so if it is out.
 async fn rejoin(consensus: &Consensus) -> Option<String> {
-    let (mut greetings, _) = roll_call(consensus, greeting(consensus).configured).await;
+    let configured = greeting(consensus).configured;
+    let (mut greetings, _) = roll_call(consensus, configured.clone()).await;
     greetings.retain(|greeting| greeting.ensemble == consensus.ensemble());
-    let refusal = join(consensus, &greetings).await.err()??;
+    let Err(Some(refusal)) = join(consensus, &configured, &greetings).await else { return None };
     (refusal.code() == tonic::Code::NotFound).then(|| refusal.message().to_owned())
 }
 
@@ -122,8 +118,13 @@ pub(crate) async fn roll_call(
 
 /// One attempt. The error says what is in the way.
 async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
+    let claimed = join_claimants(consensus).await;
+    if claimed == Some(Ok(())) {
+        return Ok(());
+    }
+    let (mut greetings, absent) = roll_call(consensus, greeting(consensus).configured).await;
+    // Taken last, so that it tells of a claim that came meanwhile.
     let own = greeting(consensus);
-    let (mut greetings, absent) = roll_call(consensus, own.configured.clone()).await;
     let ensembles: BTreeSet<u64> =
         greetings.iter().chain([&own]).map(|g| g.ensemble).filter(|&id| id != 0).collect();
     if ensembles.len() > 1 {
@@ -137,39 +138,21 @@ async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
                 path.display()
             ));
         }
-        let explain = |refusal: Status| format!("cannot join the ensemble: {}", cause_of(&refusal));
-        return join(consensus, &greetings)
-            .await
-            .map_err(|refusal| refusal.map(explain).or(absent).unwrap_or_default());
+        let joined = join(consensus, &own.configured, &greetings).await;
+        return joined.map_err(|refusal| refusal.map(explain_refusal).or(absent).unwrap_or_default());
     }
     // Any member that does not answer may hold the data of an ensemble that already exists.
     if let Some(absent) = absent {
         return Err(format!("{absent}; a new ensemble forms once all its members are up"));
     }
-    greetings.insert(0, own);
-    let has_seed = greetings.iter().any(|greeting| greeting.seed.is_some());
-    if !has_seed && greetings.iter().any(|greeting| greeting.healing) {
-        return Err("a member has lost its data and no other has any; restore a backup".to_owned());
-    }
-    let roles =
-        |g: &Greeting| g.configured.iter().map(|m| (m.id, m.observer)).collect::<BTreeMap<u64, bool>>();
-    let own_roles = roles(&greetings[0]);
-    if let Some(other) = greetings.iter().find(|greeting| roles(greeting) != own_roles) {
-        return Err(format!("member {} is configured with different members", other.member_id));
-    }
-    let voters = greetings.iter().filter(|greeting| own_roles.get(&greeting.member_id) != Some(&true));
-    match voters.max_by_key(|greeting| (greeting.seed, std::cmp::Reverse(greeting.member_id))) {
-        Some(founder) if has_seed && founder.seed.is_none() => {
-            Err("only an observer has data to start from, and a voter must".to_owned())
-        }
-        Some(founder) if founder.member_id != consensus.nameplate.member_id => {
-            Err(format!("member {} has yet to form the ensemble", founder.member_id))
-        }
-        _ => found(consensus, &greetings).await.map_err(|failure| failure.to_string()),
+    greetings.insert(0, own.clone());
+    match founding::decide(&own, &greetings) {
+        Ok(source) => found(consensus, &greetings, source).await.map_err(|failure| failure.to_string()),
+        Err(obstacle) => Err(claimed.and_then(Result::err).unwrap_or(obstacle)),
     }
 }
 
-async fn found(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Failure> {
+async fn found(consensus: &Consensus, greetings: &[Greeting], source: Source<'_>) -> Result<(), Failure> {
     let ensemble = random_id()?;
     let record_of = |id: u64| {
         let spellings =
@@ -181,29 +164,87 @@ async fn found(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Fail
         greetings.iter().map(|g| (g.raft_id, record_of(g.member_id))).collect();
     let voters = members.iter().filter(|(_, member)| !member.observer).map(|(&raft_id, _)| raft_id).collect();
     let membership = Membership::new(vec![voters], members).map_err(Failure::internal)?;
-    let Some(Seed { path, zxid }) = consensus.seed.lock().clone() else {
+    let Source::SeedOf(holder) = source else {
         tracing::info!("forming a new ensemble");
+        if let [_] = greetings {
+            consensus.notes.founded_alone.write("")?;
+        }
         return consensus.raft.initialize(membership).await.map_err(Failure::internal);
     };
-    tracing::info!("forming a new ensemble from the data up to zxid {zxid:#x}");
+    let Image { head, pages } = open_seed(consensus, holder).await?;
+    tracing::info!(
+        "forming a new ensemble from member {}'s data, up to zxid {:#x}",
+        holder.member_id,
+        head.zxid
+    );
+    let machine =
+        if head.needs_epoch { move_to_new_epoch(head.machine, greetings).await? } else { head.machine };
     // The seed arrives as if from a leader of term 1 that has since vanished. The log then begins after it,
     // so every other member is sent it as a snapshot.
-    let (head, pages) = snapshot::open(&path)?;
     let position = Some(proto::LogId { term: 1, index: 1 });
     let head = proto::Head {
         applied: position,
         membership_id: position,
         membership: Some(membership.into_proto()),
-        ..head
+        machine,
+        zxid: head.zxid,
+        ..proto::Head::default()
     };
-    let installed = consensus
-        .raft
-        .install_full_snapshot(Vote::new_committed(1, 0), Image { head, pages }.into_snapshot());
-    installed.await.map(drop).map_err(Failure::internal)
+    let snapshot = Image { head, pages }.into_snapshot();
+    let installed = consensus.raft.install_full_snapshot(Vote::new_committed(1, 0), snapshot).await;
+    installed.map(drop).map_err(Failure::internal)
 }
 
-/// Asks each member of the ensemble in turn. The error is the last refusal, if there was anyone to ask.
-async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Option<Status>> {
+/// The seed of the member that sent `holder`, which is this member or an observer.
+async fn open_seed(consensus: &Consensus, holder: &Greeting) -> Result<Image, Failure> {
+    if holder.member_id == consensus.nameplate.member_id {
+        return consensus.seed.lock().as_ref().ok_or_else(|| Failure::internal("the seed is gone"))?.open();
+    }
+    let record = proto::Member { id: holder.member_id, ..proto::Member::default() };
+    let mut peer = consensus.peers.connect(holder.raft_id, &record, Lane::Bulk);
+    let request = peer.request(Nothing {});
+    let fetch =
+        async { receive_snapshot(consensus, peer.client.fetch_seed(request).await?.into_inner()).await };
+    let unfetched =
+        |status| format!("cannot fetch member {}'s data: {}", holder.member_id, cause_of(&status));
+    fetch.await.map(|(_, image)| image).map_err(|status| Failure::Internal(unfetched(status)))
+}
+
+/// Gives a state machine's head an epoch above that of any earlier ensemble.
+async fn move_to_new_epoch(head: Bytes, greetings: &[Greeting]) -> Result<Bytes, Failure> {
+    let voters = greetings.iter().filter(|greeting| founding::votes(greeting));
+    let clocks_ms = voters.filter_map(|greeting| greeting.clock_ms).collect();
+    let highest_zxid = greetings.iter().filter_map(|greeting| greeting.seed).max().unwrap_or(0);
+    let epoch::Choice { epoch, wait } = epoch::choose(clocks_ms, highest_zxid);
+    tokio::time::sleep(wait).await;
+    Ok(move_tree_to_epoch(head, epoch)?)
+}
+
+fn explain_refusal(refusal: Status) -> String {
+    format!("cannot join the ensemble: {}", cause_of(&refusal))
+}
+
+/// Tries to join the ensemble that has claimed this member, if one has and this member has no seed to lose.
+async fn join_claimants(consensus: &Consensus) -> Option<Result<(), String>> {
+    let claimants = consensus.claims.claimants.lock().clone()?;
+    if consensus.seed.lock().is_some() {
+        return None;
+    }
+    let (greetings, _) = roll_call(consensus, claimants.clone()).await;
+    let gone = || {
+        "an ensemble that has this member no longer answers; to found a new one, start it again".to_owned()
+    };
+    let joined = join(consensus, &claimants, &greetings).await;
+    Some(joined.map_err(|refusal| refusal.map_or_else(gone, explain_refusal)))
+}
+
+/// Asks each of `members` that has greeted from within an ensemble, in turn. The error is the last refusal, if there
+/// was anyone to ask.
+async fn join(
+    consensus: &Consensus,
+    members: &[proto::Member],
+    greetings: &[Greeting],
+) -> Result<(), Option<Status>> {
     let request = JoinRequest {
         member_id: consensus.nameplate.member_id,
         raft_id: consensus.nameplate.raft_id,
@@ -211,10 +252,9 @@ async fn join(consensus: &Consensus, greetings: &[Greeting]) -> Result<(), Optio
     };
     let mut refusal = None;
     for greeting in greetings.iter().filter(|greeting| greeting.ensemble != 0) {
-        let record = proto::Member { id: greeting.member_id, ..proto::Member::default() };
-        match answer(consensus.peers.connect(greeting.raft_id, &record, Lane::Control).client.join(request))
-            .await
-        {
+        let Some(record) = members.iter().find(|member| member.id == greeting.member_id) else { continue };
+        let mut peer = consensus.peers.connect(greeting.raft_id, record, Lane::Control);
+        match answer(peer.client.join(request)).await {
             Ok(_) => return Ok(()),
             Err(status) => {
                 refusal =

@@ -3,15 +3,20 @@
 //! A member puts commands in its [`Outbox`]. They reach every member's [`Machine`] exactly once and in the
 //! order given, whatever happens to the leader in between. What they mean is no concern of this crate.
 
+mod claims;
 mod config;
 mod consensus;
 mod convert;
 mod digests;
+mod divergence;
+mod epoch;
 mod failover;
 mod failure;
 mod forming;
 mod forwarding;
+mod founding;
 mod histogram;
+mod listener;
 mod log_store;
 mod machine;
 mod network;
@@ -21,7 +26,9 @@ mod outbox;
 mod pace;
 mod peers;
 mod raft;
+mod rollback;
 mod secret;
+mod seed;
 mod service;
 mod state_machine;
 mod steward;
@@ -31,17 +38,18 @@ mod storage_suite;
 mod survey;
 mod upgrade;
 mod view;
+mod vote_gate;
 
 pub use config::{Config, Member};
 pub use consensus::{Consensus, Progress, Renewal};
 pub use failure::{Failure, Unavailable};
 pub use histogram::{Histogram, Latencies};
+pub use listener::serve_connections;
 pub use machine::{Machine, Step, Summary};
-pub use operator::{OPERATOR_WORD, Operator};
-pub use orders::{Order, OrderError};
+pub use operator::{OPERATOR_WORD, Operator, operator_channel};
+pub use orders::{MemberChange, Order, OrderError};
 pub use outbox::{Admission, Outbox};
 pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes, random_id};
-pub use service::accept;
 pub use storage::Storage;
 pub use view::{Role, View};
 

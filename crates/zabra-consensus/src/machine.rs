@@ -51,6 +51,9 @@ pub trait Machine: Send + Sync + 'static {
     /// Commands that do nothing but raise the ensemble version.
     fn raise_command(&self, version: Version) -> Vec<u8>;
 
+    /// The version of the list of members that it publishes.
+    fn config_version(&self) -> i64;
+
     /// The whole state as of now: a head and its pages.
     fn freeze(&self) -> (Bytes, Pages<'static>);
 

@@ -1,7 +1,7 @@
 //! Raft's calls to other members.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -16,30 +16,45 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use zabra_proto as proto;
+use zabra_proto::append_response::Result as Appended;
 use zabra_store::snapshot;
 
 use crate::convert::{Convert, encode_append};
 use crate::peers::{Lane, Peer, Peers, answer, cause_of};
 use crate::raft::{RaftId, Types, Vote};
+use crate::rollback::Acknowledgements;
 use crate::state_machine::{Image, Snapshot};
+use crate::vote_gate::VoteGate;
 
 /// The longest piece of a snapshot in one message.
 const CHUNK_BYTES: usize = 256 << 10;
 
-pub(crate) struct Network(pub(crate) Arc<Peers>);
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) acknowledgements: Arc<Acknowledgements>,
+    pub(crate) vote_gate: Arc<VoteGate>,
+}
 
 pub(crate) struct Link {
-    peers: Arc<Peers>,
+    network: Network,
     raft_id: RaftId,
     record: proto::Member,
     append_lane: Lane,
+}
+
+/// What has been asked on one stream of appends, as far as reading the answers depends on it.
+#[derive(Default)]
+struct Asked {
+    term: AtomicU64,
+    about_an_empty_log: AtomicBool,
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Link;
 
     async fn new_client(&mut self, raft_id: RaftId, record: &proto::Member) -> Link {
-        Link { peers: self.0.clone(), raft_id, record: record.clone(), append_lane: Lane::Bulk }
+        Link { network: self.clone(), raft_id, record: record.clone(), append_lane: Lane::Bulk }
     }
 
     async fn new_heartbeat_client(&mut self, raft_id: RaftId, record: &proto::Member) -> Link {
@@ -53,7 +68,45 @@ fn unreachable<E: From<Unreachable<Types>>>(status: Status) -> E {
 
 impl Link {
     fn peer(&self, lane: Lane) -> Peer {
-        self.peers.connect(self.raft_id, &self.record, lane)
+        self.network.peers.connect(self.raft_id, &self.record, lane)
+    }
+
+    /// Encodes the requests of one stream.
+    fn encoder(
+        &self,
+        asked: Arc<Asked>,
+    ) -> impl FnMut(AppendEntriesRequest<Types>) -> proto::AppendRequest + use<> {
+        let mut acknowledged = self.network.acknowledgements.of(self.raft_id);
+        move |request| {
+            asked.term.store(request.vote.leader_id.term, Ordering::Relaxed);
+            if request.prev_log_id.is_none() && request.entries.is_empty() {
+                asked.about_an_empty_log.store(true, Ordering::Relaxed);
+            }
+            proto::AppendRequest { acknowledged: acknowledged.take(), ..encode_append(request) }
+        }
+    }
+
+    /// Decodes the answers of one stream.
+    fn decoder(
+        &self,
+        asked: Arc<Asked>,
+    ) -> impl Fn(proto::AppendResponse) -> Result<AppendResult<Types>, Status> + use<> {
+        let (acknowledgements, raft_id) = (self.network.acknowledgements.clone(), self.raft_id);
+        move |response| {
+            match response.result {
+                // An answer of an unknown kind decodes like the one that says that an empty log matched.
+                None if !asked.about_an_empty_log.load(Ordering::Relaxed) => {
+                    return Err(Status::unimplemented(
+                        "its answer is of a kind that this release does not know",
+                    ));
+                }
+                Some(Appended::Matched(entry)) if entry.term == asked.term.load(Ordering::Relaxed) => {
+                    acknowledgements.record(raft_id, entry);
+                }
+                _ => {}
+            }
+            Ok(Convert::from_proto(response))
+        }
     }
 
     async fn ask_vote(
@@ -61,6 +114,10 @@ impl Link {
         request: VoteRequest<Types>,
         pre_vote: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        // A candidate votes for itself.
+        if !self.network.vote_gate.supports(request.last_log_id).await {
+            return Err(unreachable(Status::unavailable("another voter may have a better log")));
+        }
         let mut peer = self.peer(Lane::Control);
         let request = peer.request(proto::VoteRequest { pre_vote, ..request.into_proto() });
         answer(peer.client.request_vote(request)).await.map(Convert::from_proto).map_err(unreachable)
@@ -106,26 +163,13 @@ impl RaftNetworkV2<Types> for Link {
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let mut peer = self.peer(self.append_lane);
-        // An answer of an unknown kind decodes like the one that says that an empty log matched. That answer can
-        // only follow a request that is about an empty log.
-        let asked_about_empty_log = Arc::new(AtomicBool::new(false));
-        let asked = asked_about_empty_log.clone();
-        let request = peer.request(requests.map(move |request| {
-            if request.prev_log_id.is_none() && request.entries.is_empty() {
-                asked.store(true, Ordering::Relaxed);
-            }
-            encode_append(request)
-        }));
-        let understand = move |response: proto::AppendResponse| {
-            if response.result.is_none() && !asked_about_empty_log.load(Ordering::Relaxed) {
-                return Err(Status::unimplemented("its answer is of a kind that this release does not know"));
-            }
-            Ok(Convert::from_proto(response))
-        };
+        let asked = Arc::new(Asked::default());
+        let request = peer.request(requests.map(self.encoder(asked.clone())));
+        let decode = self.decoder(asked);
         Box::pin(async move {
             let responses =
                 peer.client.append(request).await.map_err(unreachable::<RPCError<Types>>)?.into_inner();
-            Ok(responses.map(move |response| response.and_then(&understand).map_err(unreachable)).boxed())
+            Ok(responses.map(move |response| response.and_then(&decode).map_err(unreachable)).boxed())
         })
     }
 

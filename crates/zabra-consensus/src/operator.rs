@@ -26,23 +26,28 @@ pub(crate) const OPERATOR_WELCOME: u8 = b'+';
 /// A connection, proven by the secret, to one member of an ensemble.
 pub struct Operator(AdminClient<Channel>);
 
+/// A channel to all of a member's gRPC services, through its client port at `address`. It connects when first used.
+pub fn operator_channel(address: String, secret: &Secret) -> Result<Channel, Failure> {
+    let tls = Tls::new(secret)?;
+    let channel = lazy_channel(move || {
+        let (tls, address) = (tls.clone(), address.clone());
+        let dial = async move {
+            let mut socket = TcpStream::connect(address).await?;
+            socket.write_all(&OPERATOR_WORD).await?;
+            if !matches!(tokio::io::AsyncReadExt::read_u8(&mut socket).await, Ok(OPERATOR_WELCOME)) {
+                return Err(io::Error::other("it has no secret configured, or is not zabra"));
+            }
+            tls.connect(socket).await
+        };
+        async { tokio::time::timeout(CALL_TIMEOUT, dial).await? }
+    });
+    Ok(channel)
+}
+
 impl Operator {
     /// Connects, when first used, to the client port at `address`.
     pub fn new(address: String, secret: &Secret) -> Result<Self, Failure> {
-        let tls = Tls::new(secret)?;
-        let channel = lazy_channel(move || {
-            let (tls, address) = (tls.clone(), address.clone());
-            let dial = async move {
-                let mut socket = TcpStream::connect(address).await?;
-                socket.write_all(&OPERATOR_WORD).await?;
-                if !matches!(tokio::io::AsyncReadExt::read_u8(&mut socket).await, Ok(OPERATOR_WELCOME)) {
-                    return Err(io::Error::other("it has no secret configured, or is not zabra"));
-                }
-                tls.connect(socket).await
-            };
-            async { tokio::time::timeout(CALL_TIMEOUT, dial).await? }
-        });
-        Ok(Self(AdminClient::new(channel)))
+        Ok(Self(AdminClient::new(operator_channel(address, secret)?)))
     }
 
     /// Whether the member is in touch with a quorum.

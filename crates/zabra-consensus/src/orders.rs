@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{ChangeMembers, Precondition};
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 use zabra_proto::instruction::Kind;
-use zabra_proto::{self as proto, Instruction, MemberChange, Transfer};
+use zabra_proto::{self as proto, Instruction, Transfer};
 
 use crate::peers::cause_of;
 use crate::raft::{RaftId, current_members};
@@ -28,10 +30,22 @@ pub enum Order {
     /// Lets an observer vote.
     Promote(u64),
     /// Adds or changes some members and removes others.
-    #[expect(missing_docs, reason = "the variant says it")]
-    Change { set: Vec<Member>, remove: Vec<u64> },
+    Change(MemberChange),
     /// Hands the leadership to this member, or to any other voter that is up.
     Transfer(Option<u64>),
+}
+
+/// A change of several members at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemberChange {
+    /// The members to add, or to change to match.
+    pub set: Vec<Member>,
+    /// The ids of the members to remove.
+    pub remove: Vec<u64>,
+    /// Whether to remove every member that is not in `set`, as they are at the change's place in the log.
+    pub removes_others: bool,
+    /// The [version](crate::Machine::config_version) that the members must have at that place.
+    pub expected_version: Option<i64>,
 }
 
 /// Why an [`Order`] was not carried out.
@@ -43,6 +57,9 @@ pub enum OrderError {
     /// It would leave too few working voters. Nothing changed.
     #[error("{0}")]
     NoQuorum(String),
+    /// The members are not at the expected version. Nothing changed.
+    #[error("{0}")]
+    WrongVersion(String),
     /// No answer came. It may have been carried out.
     #[error("{0}")]
     Unanswered(String),
@@ -50,12 +67,21 @@ pub enum OrderError {
 
 impl Order {
     pub(crate) fn into_instruction(self) -> Instruction {
-        let (mut change, records) =
-            (MemberChange::default(), |members: &[Member]| members.iter().map(Member::to_record).collect());
+        let (mut change, records) = (proto::MemberChange::default(), |members: &[Member]| {
+            members.iter().map(Member::to_record).collect()
+        });
         match self {
             Self::Add(member) => change.add = records(&[member]),
             Self::Promote(id) => change.promote = vec![id],
-            Self::Change { set, remove } => (change.set, change.remove) = (records(&set), remove),
+            Self::Change(MemberChange { set, remove, removes_others, expected_version }) => {
+                change = proto::MemberChange {
+                    set: records(&set),
+                    remove,
+                    removes_others,
+                    expected_version,
+                    ..change
+                };
+            }
             Self::Transfer(to) => {
                 return Instruction { kind: Some(Kind::Transfer(Transfer { to })), relayed: false };
             }
@@ -69,6 +95,7 @@ impl OrderError {
         match status.code() {
             Code::InvalidArgument => Self::Invalid(status.message().to_owned()),
             Code::OutOfRange => Self::NoQuorum(status.message().to_owned()),
+            Code::Aborted => Self::WrongVersion(status.message().to_owned()),
             _ => Self::Unanswered(cause_of(status)),
         }
     }
@@ -80,6 +107,13 @@ fn invalid(message: String) -> Status {
 
 fn no_quorum(message: String) -> Status {
     Status::out_of_range(message)
+}
+
+/// The details of a status which says that it is worth asking again, and that this attempt has changed nothing.
+const NOTHING_CHANGED: &[u8] = b"nothing changed";
+
+fn ask_again(message: impl Into<String>) -> Status {
+    Status::with_details(Code::Unavailable, message, NOTHING_CHANGED.into())
 }
 
 impl Consensus {
@@ -94,9 +128,10 @@ impl Consensus {
         }
         let deadline = Instant::now() + ORDER_TIMEOUT;
         let mut first_asked: Option<RaftId> = None;
+        let mut may_have_succeeded = false;
         loop {
             let leader = self.view().borrow().leader.clone();
-            let (asked, is_repeat) = (leader.as_ref().map(|leader| leader.raft_id), first_asked.is_some());
+            let asked = leader.as_ref().map(|leader| leader.raft_id);
             first_asked = first_asked.or(asked);
             // A slow hand-over has happened after all. Asking again could hand the leadership back.
             if instruction.kind == Some(Kind::Transfer(Transfer { to: None }))
@@ -110,14 +145,18 @@ impl Consensus {
                 match leader {
                     Some(leader) if leader.raft_id == self.nameplate.raft_id => self.carry_out(relayed).await,
                     Some(leader) => self.peers.admin(&leader.record).order(relayed).await.map(drop),
-                    None => Err(Status::unavailable("the ensemble has no leader")),
+                    None => Err(ask_again("the ensemble has no leader")),
                 }
             };
             match timeout(ORDER_TIMEOUT, attempt).await {
                 Ok(Err(status)) if status.code() == Code::Unavailable && Instant::now() < deadline => {
+                    may_have_succeeded |= status.details() != NOTHING_CHANGED;
                     sleep(RETRY_DELAY).await
                 }
-                Ok(Err(status)) if status.code() == Code::InvalidArgument && is_repeat => {
+                Ok(Err(status))
+                    if matches!(status.code(), Code::InvalidArgument | Code::Aborted)
+                        && may_have_succeeded =>
+                {
                     let cause = status.message();
                     return Err(Status::unknown(format!(
                         "{cause}; an interrupted attempt may have succeeded"
@@ -135,10 +174,7 @@ impl Consensus {
 
     /// On the leader. `Unavailable` means that it is worth asking again.
     async fn carry_out(&self, instruction: Instruction) -> Result<(), Status> {
-        self.renew_as_leader(&[])
-            .await
-            .map_err(|_| Status::unavailable("the ensemble has no leader with a quorum"))?;
-        let view = self.view().borrow().clone();
+        self.confirm_leadership().await?;
         let survey = self.survey().await;
         let working = survey
             .members
@@ -147,13 +183,21 @@ impl Consensus {
         let mut working: Vec<RaftId> = working.map(|report| report.raft_id).collect();
         working.push(self.nameplate.raft_id);
         match instruction.kind {
-            Some(Kind::Change(change)) => self.change_members(change, &view, &working).await,
-            Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &view, &working).await,
+            Some(Kind::Change(change)) => self.change_members(change, &working).await,
+            Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &working).await,
             None => Err(invalid("this member does not know that order".to_owned())),
         }
     }
 
-    async fn transfer(&self, to: Option<u64>, view: &View, working: &[RaftId]) -> Result<(), Status> {
+    async fn confirm_leadership(&self) -> Result<(), Status> {
+        self.renew_as_leader(&[])
+            .await
+            .map(drop)
+            .map_err(|_| ask_again("the ensemble has no leader with a quorum"))
+    }
+
+    async fn transfer(&self, to: Option<u64>, working: &[RaftId]) -> Result<(), Status> {
+        let view = self.view().borrow().clone();
         if to == Some(self.nameplate.member_id) {
             return Ok(());
         }
@@ -167,39 +211,61 @@ impl Consensus {
         })?;
         let is_done = failover::transfer_to(self, successor).await
             && to.is_none_or(|id| self.view().borrow().leader_id() == Some(id));
-        if is_done { Ok(()) } else { Err(Status::unavailable("the chosen member did not take over")) }
+        if is_done { Ok(()) } else { Err(ask_again("the chosen member did not take over")) }
     }
 
-    async fn change_members(
+    /// Commits the member records that `change` edits, and returns them.
+    ///
+    /// The entry is appended only if the last membership in the log is still the one that was checked here. So each
+    /// check holds at the change's own place in the log, whoever else changes the members and whoever leads.
+    async fn edit_records(
         &self,
-        change: MemberChange,
-        view: &View,
+        change: proto::MemberChange,
         working: &[RaftId],
-    ) -> Result<(), Status> {
-        if self.peers.configured.is_empty() {
-            return Err(invalid("a single node has no peer port; list it in a server line first".to_owned()));
+    ) -> Result<BTreeMap<RaftId, proto::Member>, Status> {
+        let _turn = self.member_changes.lock().await;
+        self.confirm_leadership().await?;
+        let membership = self.raft.server_metrics().borrow_watched().membership_config.clone();
+        let last_membership_log_id = *membership.log_id();
+        if last_membership_log_id.is_some_and(|id| id.index >= *self.signals.applied_end.borrow()) {
+            return Err(ask_again("another change of members is under way"));
         }
-        let current = current_members(view.membership.membership());
+        let version = self.machine.config_version();
+        if let Some(expected) = change.expected_version.filter(|&expected| expected != version) {
+            return Err(Status::aborted(format!("the members are at version {version:x}, not {expected:x}")));
+        }
+        let current = current_members(membership.membership());
         let before: Records =
             current.into_iter().map(|(raft_id, record)| (record.id, (raft_id, record.clone()))).collect();
         let after = edited(before.clone(), change, self.ensemble())?;
-        let votes = |raft_id: &RaftId| view.membership.voter_ids().any(|voter| voter == *raft_id);
+        let votes = |raft_id: &RaftId| membership.voter_ids().any(|voter| voter == *raft_id);
         require_quorum(&before, &after, votes, working)?;
         if after.get(&self.nameplate.member_id).is_none_or(|(_, own)| !own.wants_vote()) {
-            self.transfer(None, view, working).await?;
-            return Err(Status::unavailable("the leader is leaving"));
+            self.transfer(None, working).await?;
+            return Err(ask_again("the leader is leaving"));
         }
         let edits = after.iter().filter(|(id, record)| before.get(id) != Some(record));
         let edits: BTreeMap<RaftId, proto::Member> = edits.map(|(_, record)| record.clone()).collect();
-        if !edits.is_empty() {
-            let unchanged =
-                Precondition::LastMembershipLogId { last_membership_log_id: *view.membership.log_id() };
-            let outcome = self
-                .raft
-                .change_membership_if(ChangeMembers::SetNodes(edits.clone()), true, [unchanged])
-                .await;
-            outcome.map_err(|error| Status::unavailable(error.to_string()))?;
+        if edits.is_empty() {
+            return Ok(edits);
         }
+        let unchanged = Precondition::LastMembershipLogId { last_membership_log_id };
+        match self.raft.change_membership_if(ChangeMembers::SetNodes(edits.clone()), true, [unchanged]).await
+        {
+            Ok(_) => Ok(edits),
+            Err(RaftError::APIError(
+                refusal @ (ClientWriteError::ChangeMembershipError(_)
+                | ClientWriteError::PreconditionFailed(_)),
+            )) => Err(ask_again(refusal.to_string())),
+            Err(error) => Err(Status::unavailable(error.to_string())),
+        }
+    }
+
+    async fn change_members(&self, change: proto::MemberChange, working: &[RaftId]) -> Result<(), Status> {
+        if self.peers.configured.is_empty() {
+            return Err(invalid("a single node has no peer port; list it in a server line first".to_owned()));
+        }
+        let edits = self.edit_records(change, working).await?;
         // Waits for all that does not depend on a member yet to start.
         let is_settled = |view: &View| {
             view.membership.get_joint_config().len() == 1
@@ -221,7 +287,11 @@ impl Consensus {
 /// Each member's current data directory and record, by member id.
 type Records = BTreeMap<u64, (RaftId, proto::Member)>;
 
-fn edited(mut records: Records, change: MemberChange, ensemble: u64) -> Result<Records, Status> {
+fn edited(mut records: Records, mut change: proto::MemberChange, ensemble: u64) -> Result<Records, Status> {
+    if change.removes_others {
+        change.remove =
+            records.keys().copied().filter(|&id| change.set.iter().all(|kept| kept.id != id)).collect();
+    }
     let stranger = |id: u64| invalid(format!("{id} is not a member"));
     if let Some(member) = change.add.iter().find(|member| records.contains_key(&member.id)) {
         return Err(invalid(format!("{} is a member already", member.id)));

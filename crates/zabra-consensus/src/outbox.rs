@@ -37,6 +37,10 @@ pub struct Admission<'a> {
     _place: Option<SemaphorePermit<'a>>,
 }
 
+/// A batch has been applied under a number that this outbox has not given out.
+#[derive(Debug)]
+pub(crate) struct NeverSent;
+
 impl Default for Outbox {
     fn default() -> Self {
         Self {
@@ -102,9 +106,12 @@ impl Outbox {
     }
 
     /// The batches up to `sequence` have been applied.
-    pub(crate) fn confirm(&self, sequence: u64) {
+    pub(crate) fn confirm(&self, sequence: u64) -> Result<(), NeverSent> {
         let mut queue = self.queue.lock();
-        let count = (sequence.saturating_sub(queue.confirmed) as usize).min(queue.sealed.len());
+        let count = sequence.saturating_sub(queue.confirmed) as usize;
+        if count > queue.sealed.len() {
+            return Err(NeverSent);
+        }
         queue.confirmed += count as u64;
         let mut freed = 0;
         for (batch, sealed_at) in queue.sealed.drain(..count) {
@@ -115,6 +122,7 @@ impl Outbox {
         if self.unapplied_bytes.fetch_sub(freed, Ordering::Relaxed) >= CAPACITY_BYTES {
             self.has_room.notify_waiters();
         }
+        Ok(())
     }
 
     /// Every unapplied batch and then every new one, with its sequence number.
@@ -156,7 +164,7 @@ mod tests {
         outbox.push(|batch| batch.resize(CAPACITY_BYTES, 0));
         let (mut first, mut second) = (pin!(outbox.admission()), pin!(outbox.admission()));
         assert!(first.as_mut().now_or_never().is_none() && second.as_mut().now_or_never().is_none());
-        outbox.confirm(1);
+        outbox.confirm(1).unwrap();
         assert!(outbox.is_crowded() && second.as_mut().now_or_never().is_none());
         drop(first.now_or_never().unwrap());
         drop(second.now_or_never().unwrap());

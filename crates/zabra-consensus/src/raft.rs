@@ -39,6 +39,8 @@ pub(crate) fn settings(config: &Config) -> Result<Arc<openraft::Config>, Failure
         election_timeout_min: silence_ms * 2 / 5,
         election_timeout_max: silence_ms * 3 / 5,
         enable_pre_vote: Some(true),
+        // The vote gate switches elections on, once it has asked the other members.
+        enable_elect: false,
         // A new term after a restart makes sure that the whole log is applied before anything is served.
         enable_leader_restore: Some(false),
         // Checkpoints and purges go by bytes, which only the state machine counts.

@@ -12,7 +12,7 @@ use openraft::raft::TransferLeaderRequest;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 use tower::Service as _;
 use zabra_proto::admin_server::AdminServer;
@@ -27,21 +27,10 @@ use crate::peers::{
 };
 use crate::secret::{Tls, random_id};
 use crate::state_machine::Image;
-use crate::{Consensus, Failure, forming, forwarding};
+use crate::{Consensus, Failure, claims, forming, forwarding, network, rollback, serve_connections};
 
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
-
-/// The next connection. A failure, which usually means that file descriptors have run out, is waited out.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(accepted) => return accepted,
-            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
-        }
-        sleep(std::time::Duration::from_millis(100)).await;
-    }
-}
 
 impl Consensus {
     /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
@@ -55,11 +44,10 @@ impl Consensus {
 
 pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls: Tls) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-    loop {
-        let (socket, from) = accept(&listener).await;
-        let Ok(permit) = handshakes.clone().try_acquire_owned() else { continue };
+    let admit = move |socket, from| {
+        let permit = handshakes.clone().try_acquire_owned().ok()?;
         let (consensus, tls) = (consensus.clone(), tls.clone());
-        tokio::spawn(async move {
+        Some(async move {
             match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
                 Ok(Ok(stream)) => {
                     drop(permit);
@@ -67,8 +55,9 @@ pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls
                 }
                 _ => tracing::debug!(%from, "refused a connection that did not prove the secret"),
             }
-        });
-    }
+        })
+    };
+    serve_connections(listener, admit).await;
 }
 
 async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<TcpStream>) {
@@ -120,13 +109,18 @@ impl Service {
 #[tonic::async_trait]
 impl Peer for Service {
     type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
+    type FetchSeedStream = BoxStream<'static, Result<proto::SnapshotChunk, Status>>;
 
     async fn append(
         &self,
         request: Request<Streaming<proto::AppendRequest>>,
     ) -> Result<Response<Self::AppendStream>, Status> {
-        let alarm = self.0.signals.alarm.clone();
-        let decode = move |request| decode_append(request).map_err(|error| alarm.raise(error)).ok();
+        let consensus = self.0.clone();
+        let decode = move |request: proto::AppendRequest| {
+            let checked = rollback::check_acknowledged(&consensus, request.acknowledged);
+            let decoded = checked.and_then(|()| Ok(decode_append(request)?));
+            decoded.map_err(|failure| consensus.signals.alarm.raise(failure)).ok()
+        };
         let requests = tokio_stream::StreamExt::map_while(until_broken(self.open(request)?), decode);
         // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
         let mut last = None;
@@ -148,6 +142,9 @@ impl Peer for Service {
         request: Request<proto::VoteRequest>,
     ) -> Result<Response<proto::VoteResponse>, Status> {
         let request = self.open(request)?;
+        if !self.0.vote_gate.supports(Convert::from_proto(request.last_log_id)).await {
+            return Err(failed("it has just started, and another voter may have a better log"));
+        }
         let response = match request.pre_vote {
             true => self.0.raft.pre_vote(Convert::from_proto(request)).await,
             false => self.0.raft.vote(Convert::from_proto(request)).await,
@@ -159,21 +156,9 @@ impl Peer for Service {
         &self,
         request: Request<Streaming<proto::SnapshotChunk>>,
     ) -> Result<Response<proto::Vote>, Status> {
-        let mut chunks = self.open(request)?;
-        let path = self.0.spool_path.join(format!("{:x}", random_id().map_err(failed)?));
-        let (sender, received) = mpsc::channel(4);
-        let spooling = tokio::task::spawn_blocking(move || spool(&path, received));
-        let mut vote = None;
-        while let Some(chunk) = chunks.message().await? {
-            vote = chunk.vote;
-            if sender.send(chunk.bytes).await.is_err() {
-                break;
-            }
-        }
-        drop(sender);
-        let image = spooling.await.map_err(failed)?.map_err(|failure| {
-            tracing::warn!("cannot take a snapshot from the leader: {failure}");
-            failed(failure)
+        let received = receive_snapshot(&self.0, self.open(request)?).await;
+        let (vote, image) = received.inspect_err(|status| {
+            tracing::warn!("cannot take a snapshot from the leader: {}", status.message());
         })?;
         tracing::info!("catching up from the leader's snapshot");
         let response = self.0.raft.install_full_snapshot(required(vote), image.into_snapshot()).await;
@@ -199,7 +184,10 @@ impl Peer for Service {
         &self,
         request: Request<proto::RenewRequest>,
     ) -> Result<Response<proto::RenewResponse>, Status> {
-        let proto::RenewRequest { sessions, is_behind } = self.open(request)?;
+        let proto::RenewRequest { sessions, is_behind, mark } = self.open(request)?;
+        if let Some(mark) = mark {
+            self.0.signals.digests.compare(mark);
+        }
         if is_behind {
             self.0.pace.slow_down(std::time::Instant::now());
         }
@@ -213,6 +201,37 @@ impl Peer for Service {
     async fn join(&self, request: Request<proto::JoinRequest>) -> Result<Response<Nothing>, Status> {
         forming::admit(&self.0, request.into_inner()).await.map(|()| Response::new(Nothing {}))
     }
+
+    async fn claim(&self, request: Request<proto::ClaimRequest>) -> Result<Response<Nothing>, Status> {
+        claims::receive(&self.0, request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
+    }
+
+    async fn fetch_seed(&self, request: Request<Nothing>) -> Result<Response<Self::FetchSeedStream>, Status> {
+        self.open(request)?;
+        let seed = self.0.seed.lock().clone().ok_or_else(|| failed("it has no seed"))?;
+        let chunks = network::chunks(seed.open().map_err(failed)?);
+        Ok(Response::new(chunks.map(|bytes| Ok(proto::SnapshotChunk { vote: None, bytes })).boxed()))
+    }
+}
+
+/// Takes in a whole snapshot, and returns it with the vote that it was sent under.
+pub(crate) async fn receive_snapshot(
+    consensus: &Consensus,
+    mut chunks: Streaming<proto::SnapshotChunk>,
+) -> Result<(Option<proto::Vote>, Image), Status> {
+    let path = consensus.spool_path.join(format!("{:x}", random_id().map_err(failed)?));
+    let (sender, received) = mpsc::channel(4);
+    let spooling = tokio::task::spawn_blocking(move || spool(&path, received));
+    let mut vote = None;
+    while let Some(chunk) = chunks.message().await? {
+        vote = chunk.vote;
+        if sender.send(chunk.bytes).await.is_err() {
+            break;
+        }
+    }
+    drop(sender);
+    let image = spooling.await.map_err(failed)?.map_err(failed)?;
+    Ok((vote, image))
 }
 
 /// Saves a snapshot and checks all of it before any is used. The file has no name once it is open.

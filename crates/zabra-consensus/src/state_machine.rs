@@ -1,9 +1,9 @@
 //! Feeds committed entries to the [`Machine`], and takes its checkpoints and snapshots.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::{cmp, io};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -12,13 +12,14 @@ use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use zabra_proto::{Batch, BatchNumber, Head, Mark, Nameplate};
+use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, Pages, StoreError, faults};
 
 use crate::convert::{Convert, required};
 use crate::digests::Digests;
 use crate::failure::Alarm;
 use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
-use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, storage};
+use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, rollback, storage};
 
 /// The least log between checkpoints, by default.
 const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
@@ -100,8 +101,14 @@ impl StateMachine {
             checkpoint_bytes,
             bytes_since_checkpoint: 0,
         };
+        state.record_digest();
         state.publish();
         state
+    }
+
+    /// The whole state as of now.
+    pub(crate) fn whole_image(&self) -> Image {
+        self.image(self.durable.machine.freeze())
     }
 
     fn image(&self, (machine, pages): (Bytes, Pages<'static>)) -> Image {
@@ -112,11 +119,13 @@ impl StateMachine {
             last_batches: self.last_batches.clone(),
             machine,
             zxid: self.durable.machine.summary().zxid,
+            needs_epoch: false,
         };
         Image { head, pages }
     }
 
-    fn add_steps(&mut self, entry: Entry, steps: &mut Vec<Step>) {
+    fn apply_entry(&mut self, entry: Entry) -> Result<(), RecordError> {
+        let mut steps = Vec::new();
         self.meta.last_log_id = Some(entry.log_id);
         self.bytes_since_checkpoint += ENTRY_OVERHEAD_BYTES;
         match entry.payload {
@@ -134,6 +143,18 @@ impl StateMachine {
                 self.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
                 steps.push(self.members());
             }
+        }
+        self.durable.machine.apply(steps)?;
+        self.record_digest();
+        Ok(())
+    }
+
+    fn record_digest(&self) {
+        if let Some(LogId { index, .. }) = self.meta.last_log_id {
+            self.durable
+                .signals
+                .digests
+                .record(Mark { index, digest: self.durable.machine.summary().digest });
         }
     }
 
@@ -168,14 +189,19 @@ impl StateMachine {
     /// Tells the outbox, readers and the checkpointer how far things have come.
     fn publish(&self) {
         let Durable { machine, signals, .. } = &*self.durable;
-        if let Some(last) = self.last_batches.get(&self.nameplate.raft_id)
-            && last.run == self.nameplate.run
-        {
-            self.outbox.confirm(last.sequence);
+        if let Some(last) = self.last_batches.get(&self.nameplate.raft_id) {
+            // A member sends nothing until it has caught up, so it meets any such batch before it can repeat its number.
+            let was_never_sent = match last.run.cmp(&self.nameplate.run) {
+                cmp::Ordering::Less => false,
+                cmp::Ordering::Equal => self.outbox.confirm(last.sequence).is_err(),
+                cmp::Ordering::Greater => true,
+            };
+            if was_never_sent {
+                signals.alarm.raise(rollback::older_copy("any memory of writes that it had passed on"));
+            }
         }
         let summary = machine.summary();
         if let Some(LogId { index, .. }) = self.meta.last_log_id {
-            signals.digests.record(Mark { index, digest: summary.digest });
             signals.applied_end.send_replace(index + 1);
         }
         // A checkpoint that would write more than twice the log it replaces can wait.
@@ -206,18 +232,17 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let mut is_over = false;
         while !is_over {
-            let (mut steps, mut responders) = (Vec::new(), Vec::new());
+            let mut responders = Vec::new();
             let turn_ends_at = self.bytes_since_checkpoint + TURN_BYTES;
             while !is_over && self.bytes_since_checkpoint < turn_ends_at {
                 match entries.next().await.transpose()? {
                     Some((entry, responder)) => {
-                        self.add_steps(entry, &mut steps);
+                        self.apply_entry(entry).map_err(|error| self.durable.signals.alarm.raise(error))?;
                         responders.extend(responder);
                     }
                     None => is_over = true,
                 }
             }
-            self.durable.machine.apply(steps).map_err(|error| self.durable.signals.alarm.raise(error))?;
             self.publish();
             responders.into_iter().for_each(|responder| responder.send(()));
             if !is_over {
@@ -245,13 +270,14 @@ impl RaftStateMachine<Types> for StateMachine {
             .await?;
         self.durable.signals.snapshots_installed.fetch_add(1, Ordering::Relaxed);
         self.bytes_since_checkpoint = 0;
+        self.record_digest();
         self.publish();
         Ok(())
     }
 
     /// The state as of now, from memory: as good as the last checkpoint, and it leaves less log to send.
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        Ok(self.meta.last_log_id.map(|_| self.image(self.durable.machine.freeze()).into_snapshot()))
+        Ok(self.meta.last_log_id.map(|_| self.whole_image().into_snapshot()))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Opens a member's files and loads its state, or gives them up if they are damaged.
 
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -10,69 +9,97 @@ use openraft::RaftLogReader;
 use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use zabra_proto::{Nameplate, RenewRequest};
-use zabra_store::{Checkpoint, DataDirectory, Log, Store, StoreError};
+use zabra_proto::{Head, Nameplate, RenewRequest};
+use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
 
 use crate::log_store::LogStore;
 use crate::peers::{Lane, Peers, answer};
 use crate::secret::{Tls, random_id};
-use crate::state_machine::{Signals, StateMachine};
+use crate::state_machine::{Image, Signals, StateMachine};
 use crate::{Config, Failure, Machine, Member};
 
 /// How long a member with damaged files waits for the others to show a quorum.
 const HEALING_PATIENCE: Duration = Duration::from_secs(20);
 
-/// A member's open files. Dropping it syncs the log and frees the directory for another node.
+/// A member's open files. Dropping it syncs the log, and leaves nothing that could still write to them.
 pub struct Storage {
     pub(crate) nameplate: Nameplate,
     pub(crate) log: Arc<Log>,
     pub(crate) checkpoint: Arc<Mutex<Checkpoint>>,
-    pub(crate) directory: DataDirectory,
+    pub(crate) notes: Notes,
+    pub(crate) directory: Arc<DataDirectory>,
 }
 
 impl Storage {
     /// Opens the files in `directory` and restores `machine` from its checkpoint. This blocks.
     ///
-    /// A member that finds damage starts blank, to be healed by its peers, but only once they have shown
-    /// that they make a quorum without it. Otherwise it changes nothing and fails.
+    /// A member whose files are damaged or [distrusted](Self::distrust) starts blank, to be healed by its peers, but
+    /// only once they have shown that they make a quorum without it. Otherwise it changes nothing and fails.
     pub async fn open(
         config: &Config,
-        directory: DataDirectory,
+        directory: Arc<DataDirectory>,
         machine: &dyn Machine,
     ) -> Result<Self, Failure> {
-        let store = match load(&directory, config, machine) {
+        match Self::load_if_trusted(config, &directory, machine) {
             Err(Failure::Store(damage @ StoreError::Damaged { .. }))
                 if peers_can_heal(config, &damage).await? =>
             {
                 tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
                 directory.abandon(config.id, random_id()?)?;
-                load(&directory, config, machine)?
+                Self::load_if_trusted(config, &directory, machine)
             }
-            other => other?,
-        };
-        Ok(Self::new(directory, store))
+            other => other,
+        }
     }
 
-    fn new(directory: DataDirectory, Store { nameplate, log, checkpoint }: Store) -> Self {
-        Self { nameplate, log: Arc::new(log), checkpoint: Arc::new(Mutex::new(checkpoint)), directory }
+    fn load_if_trusted(
+        config: &Config,
+        directory: &Arc<DataDirectory>,
+        machine: &dyn Machine,
+    ) -> Result<Self, Failure> {
+        let storage = Self::of(config, directory.clone())?;
+        if let Some(cause) = storage.notes.distrust.read()? {
+            return Err(StoreError::damaged(directory.path(), cause).into());
+        }
+        // They are needed only later, when damage to one could no longer be healed.
+        storage.notes.doubt.read()?;
+        storage.notes.founded_alone.read()?;
+        restore(machine, &storage.checkpoint.lock())?;
+        Ok(storage)
     }
 
-    /// Opens a stopped member's files, and applies all of its log to `machine`, committed or not.
-    pub async fn salvage(config: &Config, machine: Arc<dyn Machine>) -> Result<Self, Failure> {
+    fn of(config: &Config, directory: Arc<DataDirectory>) -> Result<Self, Failure> {
+        let Store { nameplate, log, checkpoint, notes } = directory.open(config.id, random_id()?)?;
+        Ok(Self {
+            nameplate,
+            log: Arc::new(log),
+            checkpoint: Arc::new(Mutex::new(checkpoint)),
+            notes,
+            directory,
+        })
+    }
+
+    /// Opens a stopped member's files, and applies all of its log to `machine`, committed or not. Returns the
+    /// resulting state too.
+    pub async fn salvage(
+        config: &Config,
+        machine: Arc<dyn Machine>,
+    ) -> Result<(Self, Head, Pages<'static>), Failure> {
         let directory = DataDirectory::lock(&config.data_dir, &config.log_dir)?;
         if directory.is_blank()? {
             return Err(StoreError::Blank(config.data_dir.clone()).into());
         }
-        let store = load(&directory, config, &*machine)?;
-        let (storage, signals) = (Self::new(directory, store), Arc::new(Signals::default()));
+        let storage = Self::of(config, Arc::new(directory))?;
+        restore(&*machine, &storage.checkpoint.lock())?;
+        let signals = Arc::new(Signals::default());
         let mut state = StateMachine::new(&storage, machine, Arc::default(), signals.clone(), None);
         let mut log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let unapplied = *signals.applied_end.borrow()..storage.log.next_index();
         let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
         let applied = state.apply(Box::pin(entries)).await;
-        applied
-            .map(|()| storage)
-            .map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))
+        applied.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+        let Image { head, pages } = state.whole_image();
+        Ok((storage, head, pages))
     }
 
     /// The directory that the files are in.
@@ -80,16 +107,15 @@ impl Storage {
         &self.directory
     }
 
+    /// Makes every later [`open`](Self::open) treat the files as damaged, for this cause.
+    pub fn distrust(&self, cause: &str) -> Result<(), Failure> {
+        Ok(self.notes.distrust.write(cause)?)
+    }
+
     /// Gives the files up: the member's next start is as a blank one.
-    pub fn abandon(self) -> Result<(), Failure> {
+    pub fn abandon(&self) -> Result<(), Failure> {
         Ok(self.directory.abandon(self.nameplate.member_id, random_id()?)?)
     }
-}
-
-fn load(directory: &DataDirectory, config: &Config, machine: &dyn Machine) -> Result<Store, Failure> {
-    let store = directory.open(config.id, random_id()?)?;
-    restore(machine, &store.checkpoint)?;
-    Ok(store)
 }
 
 async fn peers_can_heal(config: &Config, damage: &StoreError) -> Result<bool, Failure> {
@@ -115,6 +141,7 @@ async fn peers_can_heal(config: &Config, damage: &StoreError) -> Result<bool, Fa
 impl Drop for Storage {
     fn drop(&mut self) {
         self.log.close();
+        self.checkpoint.lock().close();
     }
 }
 

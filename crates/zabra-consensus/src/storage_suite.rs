@@ -31,6 +31,10 @@ impl Machine for Stateless {
         Vec::new()
     }
 
+    fn config_version(&self) -> i64 {
+        0
+    }
+
     fn freeze(&self) -> (Bytes, Pages<'static>) {
         (Bytes::new(), Box::new(std::iter::empty()))
     }
@@ -65,11 +69,14 @@ impl StoreBuilder<Types, LogStore, StateMachine, (Storage, TempDir)> for OnDisk 
             log_dir: directory.path().to_owned(),
             checkpoint_bytes: None,
             election_timeout: Duration::from_secs(1),
+            claim_patience: Duration::ZERO,
             max_version: FIRST_VERSION,
         };
         let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
-        let (storage, signals) =
-            (Storage::open(&config, locked, &Stateless).await.unwrap(), Arc::new(Signals::default()));
+        let (storage, signals) = (
+            Storage::open(&config, Arc::new(locked), &Stateless).await.unwrap(),
+            Arc::new(Signals::default()),
+        );
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
         Ok(((storage, directory), log, state))

@@ -15,7 +15,7 @@ impl Consensus {
             member_id: self.nameplate.member_id,
             raft_id: self.nameplate.raft_id,
             leads: self.view().borrow().role == Role::Leader,
-            in_touch: self.is_in_touch(),
+            in_touch: self.is_in_touch() && self.objection().is_none(),
             zxid: summary.zxid,
             applied_index: self.signals.applied_end.borrow().saturating_sub(1),
             sessions: summary.local_sessions,
@@ -23,7 +23,7 @@ impl Consensus {
         }
     }
 
-    async fn report_of(&self, record: &proto::Member) -> Result<Report, String> {
+    pub(crate) async fn report_of(&self, record: &proto::Member) -> Result<Report, String> {
         if record.id == self.nameplate.member_id {
             return Ok(self.report());
         }

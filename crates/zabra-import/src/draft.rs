@@ -6,11 +6,16 @@ use std::rc::Rc;
 use zabra_tree::{CONFIG_PATH, Lifetime, Meta, Node, NodeId, Session, Tree, TreeBuilder};
 use zabra_types::{Acl, NodeKind, SessionId, Zxid, path};
 
+use crate::LeftOut;
 use crate::password::password_of;
 
 /// How ZooKeeper marks the special kinds of znode in the field for an ephemeral's owner.
 pub(crate) const CONTAINER_OWNER: i64 = i64::MIN;
 pub(crate) const TTL_OWNER: i64 = -1 << 56;
+
+/// How ZooKeeper 3.5.3 marked a TTL znode, which later releases read with `emulate353TTLNodes`. No session's id looks
+/// like one, since an id has the time of its server's start in the bits between this and the time to live.
+const OLD_TTL_OWNER: i64 = i64::MIN;
 
 pub(crate) type SharedAcl = Rc<[Acl]>;
 
@@ -32,6 +37,10 @@ pub(crate) struct Draft {
     /// Every path that has been seen with each owner.
     owned: HashMap<i64, BTreeSet<String>>,
     acls: HashSet<SharedAcl>,
+    /// The znodes that the log has created below a parent that is not there, and has not deleted since.
+    parentless: BTreeSet<String>,
+    /// When the last transaction in the log was made.
+    pub(crate) time_ms: i64,
 }
 
 impl Draft {
@@ -49,6 +58,8 @@ impl Draft {
             sessions: BTreeMap::new(),
             owned: HashMap::new(),
             acls: HashSet::new(),
+            parentless: BTreeSet::new(),
+            time_ms: 0,
         }
     }
 
@@ -60,10 +71,14 @@ impl Draft {
         })
     }
 
-    pub(crate) fn insert(&mut self, path: String, node: DraftNode) {
-        if node.owner != 0 && node.owner != CONTAINER_OWNER {
-            self.owned.entry(node.owner).or_default().insert(path.clone());
+    fn note_owner(&mut self, path: &str, owner: i64) {
+        if owner != 0 && owner != CONTAINER_OWNER {
+            self.owned.entry(owner).or_default().insert(path.to_owned());
         }
+    }
+
+    pub(crate) fn insert(&mut self, path: String, node: DraftNode) {
+        self.note_owner(&path, node.owner);
         self.nodes.insert(path, node);
     }
 
@@ -75,7 +90,11 @@ impl Draft {
     pub(crate) fn create(&mut self, path: String, node: DraftNode, parent_creates: Option<i32>) {
         let is_new = !self.nodes.contains_key(&path);
         // Without a parent, the snapshot was taken after both had been deleted.
-        let Some(parent) = self.parent_mut(&path) else { return };
+        let Some(parent) = self.parent_mut(&path) else {
+            self.note_owner(&path, node.owner);
+            self.parentless.insert(path);
+            return;
+        };
         let creates = parent_creates.unwrap_or(parent.creates.wrapping_add(is_new.into()));
         if creates > parent.creates {
             (parent.creates, parent.pzxid) = (creates, node.meta.czxid.max(parent.pzxid));
@@ -85,6 +104,7 @@ impl Draft {
 
     pub(crate) fn delete(&mut self, path: &str) {
         let zxid = self.zxid;
+        self.parentless.remove(path);
         if let Some(parent) = self.parent_mut(path) {
             parent.pzxid = zxid.max(parent.pzxid);
         }
@@ -96,7 +116,8 @@ impl Draft {
     pub(crate) fn close_session(&mut self, id: SessionId, listed: Vec<String>) {
         self.sessions.remove(&id);
         let mut doomed = self.owned.remove(&id).unwrap_or_default();
-        doomed.retain(|path| self.nodes.get(path).is_some_and(|node| node.owner == id));
+        let is_owned = |path: &String| self.nodes.get(path).is_some_and(|node| node.owner == id);
+        doomed.retain(|path| is_owned(path) || self.parentless.contains(path));
         doomed.extend(listed.into_iter().filter(|path| path.len() > 1 && path::validate(path).is_ok()));
         doomed.iter().for_each(|path| self.delete(path));
     }
@@ -113,14 +134,18 @@ impl Draft {
             0 => Some(Lifetime::Persistent),
             CONTAINER_OWNER => Some(Lifetime::Container),
             _ if sessions.contains_key(&owner) => Some(Lifetime::Ephemeral(owner)),
-            _ if owner & !NodeKind::MAX_TTL_MS == TTL_OWNER => {
+            _ if [TTL_OWNER, OLD_TTL_OWNER].contains(&(owner & !NodeKind::MAX_TTL_MS)) => {
                 Some(Lifetime::Ttl(owner & NodeKind::MAX_TTL_MS))
             }
             _ => None,
         }
     }
 
-    pub(crate) fn into_tree(self, zxid: Zxid) -> Result<Tree, String> {
+    /// The tree, and the znodes that are not in it.
+    pub(crate) fn into_tree(self, zxid: Zxid) -> Result<(Tree, Vec<LeftOut>), String> {
+        let parentless = self.parentless.into_iter().filter(|path| !self.nodes.contains_key(path));
+        let mut left_out: Vec<LeftOut> =
+            parentless.map(|path| LeftOut { path, reason: "its parent does not exist".to_owned() }).collect();
         let mut builder = TreeBuilder::default();
         for (slot, (&id, &timeout_ms)) in (0..).zip(&self.sessions) {
             let timeout_ms = timeout_ms.unsigned_abs();
@@ -128,7 +153,10 @@ impl Draft {
         }
         let mut slots: HashMap<String, NodeId> = HashMap::new();
         for (path, DraftNode { data, acl, meta, owner }) in self.nodes {
-            let Some(lifetime) = Self::lifetime_of(&self.sessions, owner) else { continue };
+            let Some(lifetime) = Self::lifetime_of(&self.sessions, owner) else {
+                left_out.push(LeftOut { path, reason: format!("its owner, {owner:#x}, is no live session") });
+                continue;
+            };
             let (parent_path, name) = path::split(&path).ok_or_else(|| format!("{path:?} is not a path"))?;
             let parent = if path == "/" { Some(0) } else { slots.get(parent_path).copied() };
             let parent = parent.ok_or_else(|| format!("{path:?} has no parent"))?;
@@ -140,6 +168,6 @@ impl Draft {
         let mut tree = builder.finish(zxid).map_err(|error| error.to_string())?;
         // ZooKeeper logs no change to a quota's usage, and counts afresh when it starts.
         tree.recount_quotas();
-        Ok(tree)
+        Ok((tree, left_out))
     }
 }

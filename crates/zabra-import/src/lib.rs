@@ -32,16 +32,30 @@ fn error_in(path: &Path, detail: impl ToString) -> ImportError {
     ImportError { path: path.to_owned(), detail: detail.to_string() }
 }
 
+/// A znode that is in ZooKeeper's files and is not imported, because ZooKeeper too would drop it as it starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Its path.
+    pub path: String,
+    /// Why, in words.
+    pub reason: String,
+}
+
 /// What a ZooKeeper server held.
 pub struct Imported {
     /// Its znodes and sessions. The zxid is one that the ensemble has not gone beyond.
     pub tree: Tree,
     /// The last transaction in it.
     pub last_zxid: Zxid,
+    /// When the last transaction in its logs was made, in milliseconds since 1970, or 0.
+    pub last_time_ms: i64,
     /// How advanced it is, by the measure that ZooKeeper's own election uses.
     pub rank: Zxid,
     /// The files that were read, in order.
     pub files: Vec<PathBuf>,
+    /// The znodes that are not in the tree.
+    pub left_out: Vec<LeftOut>,
 }
 
 /// A snapshot or log, with the zxid in its name.
@@ -98,6 +112,11 @@ impl Source {
         }))
     }
 
+    /// Every snapshot and log.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.snapshots.iter().chain(&self.logs).map(|(_, path)| path.as_path())
+    }
+
     /// Reads it all. `progress` is told the bytes read so far and in all.
     pub fn read(&self, mut progress: impl FnMut(u64, u64)) -> Result<Imported, ImportError> {
         let size = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
@@ -151,15 +170,11 @@ impl Source {
             return Err(error_in(path, format!("{} is missing; check dataLogDir", self.log_dir.display())));
         }
 
-        let last_zxid = draft.zxid;
+        let (last_zxid, last_time_ms) = (draft.zxid, draft.time_ms);
         let rank = last_zxid.max(self.epoch("currentEpoch")? << 32);
-        let tree = draft.into_tree(rank.max(self.epoch("acceptedEpoch")? << 32));
-        Ok(Imported {
-            tree: tree.map_err(|detail| error_in(&self.snapshot_dir, detail))?,
-            last_zxid,
-            rank,
-            files,
-        })
+        let built = draft.into_tree(rank.max(self.epoch("acceptedEpoch")? << 32));
+        let (tree, left_out) = built.map_err(|detail| error_in(&self.snapshot_dir, detail))?;
+        Ok(Imported { tree, last_zxid, last_time_ms, rank, files, left_out })
     }
 
     /// Without a snapshot, the logs must begin with the first write ever. The start of a later epoch would

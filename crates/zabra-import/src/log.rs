@@ -77,7 +77,7 @@ fn apply_record(payload: &[u8], draft: &mut Draft) -> Result<(), Fault> {
     if zxid != draft.zxid + 1 && !opens_an_epoch {
         return Err(Fault::Other(format!("there is a gap: after zxid {:#x} comes {zxid:#x}", draft.zxid)));
     }
-    draft.zxid = zxid;
+    (draft.zxid, draft.time_ms) = (zxid, time_ms);
     apply(input.int()?, &mut input, Header { session, zxid, time_ms }, draft)
 }
 

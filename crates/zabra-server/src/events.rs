@@ -45,15 +45,13 @@ impl Replica {
             followers.fire(EventKind::DataChanged, &change.path).iter().filter_map(|id| state.links.get(id))
         {
             let mut pipeline = link.pipeline.lock();
-            if change.visibility(&pipeline.caller) == (false, false) {
-                continue;
-            }
             let subtrees = followers.recursive_above(&change.path).map(|root| (root, WatchKind::Recursive));
             let followed: Vec<(&str, WatchKind)> = subtrees
                 .chain([(&*change.path, WatchKind::Recursive), (&change.path, WatchKind::Persistent)])
                 .collect();
             for (path, kind) in followed {
-                if followers.remove(link.id, path, kind) {
+                let is_visible = change.visibility(&pipeline.caller, path) != (false, false);
+                if is_visible && followers.remove(link.id, path, kind) {
                     let path = [CHANGES_WATCH_PREFIX, path].concat();
                     self.deliver(
                         link,

@@ -176,8 +176,14 @@ pub(crate) async fn run(server: Arc<Server>) {
     }
 }
 
-/// Closes the connections whose lease has run out, and all of them if this member is cut off.
+/// Closes the connections whose lease has run out, and all of them if this member is cut off or its tree is in doubt.
 pub(crate) fn enforce(server: &Server, now: Instant) {
+    if let Some(objection) = server.consensus.objection() {
+        if server.is_serving() {
+            tracing::error!("not serving clients: {objection}");
+        }
+        server.stop_serving();
+    }
     if server.is_serving() && server.silence().is_some_and(|silence| silence > isolation_timeout(server)) {
         tracing::warn!("out of touch with a quorum; not serving clients");
         server.stop_serving();

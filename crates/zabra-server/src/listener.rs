@@ -1,6 +1,6 @@
 //! The client port: accepts connections, within their limits.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
@@ -80,22 +80,18 @@ impl Drop for Admission {
 }
 
 pub(crate) async fn run(server: Arc<Server>, listener: TcpListener, is_tls_only: bool) {
-    loop {
-        let (socket, address) = zabra_consensus::accept(&listener).await;
-        match Admission::new(&server, address.ip()) {
-            Ok(admission) => {
-                tokio::spawn(async move {
-                    if let Err(error) =
-                        connection::serve(&admission.server, socket, address, is_tls_only).await
-                    {
-                        tracing::debug!(%address, "a connection ended: {error}");
-                    }
-                });
+    let admit = |socket, address: SocketAddr| {
+        let admitted = Admission::new(&server, address.ip()).inspect_err(|limit| {
+            server.replica.refusals.count(Reason::TooManyConnections);
+            tracing::warn!(%address, "refused a connection: {limit} is reached");
+        });
+        let admission = admitted.ok()?;
+        Some(async move {
+            if let Err(error) = connection::serve(&admission.server, socket, address, is_tls_only).await {
+                tracing::debug!(%address, "a connection ended: {error}");
             }
-            Err(limit) => {
-                server.replica.refusals.count(Reason::TooManyConnections);
-                tracing::warn!(%address, "refused a connection: {limit} is reached");
-            }
-        }
-    }
+            drop(admission);
+        })
+    };
+    zabra_consensus::serve_connections(listener, admit).await;
 }

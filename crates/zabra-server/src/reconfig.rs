@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Notify;
-use zabra_consensus::{Member, Order, OrderError};
+use zabra_consensus::{Member, MemberChange, Order, OrderError};
 use zabra_tree::{CONFIG_PATH, Caller};
 use zabra_types::{Code, Permissions, Read, Reconfig};
 
@@ -65,6 +65,7 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
     }
     server.consensus.renew(Vec::new()).await.map_err(|_| Code::ConnectionLoss)?;
     let config = server.replica.state.read().tree.node(CONFIG_PATH).cloned().ok_or(Code::NoNode)?;
+    // The leader checks the version again, at the change's place in the log. This check keeps ZooKeeper's order of errors.
     if request.version != -1 && request.version != config.meta.mzxid {
         return Err(Code::BadVersion);
     }
@@ -77,6 +78,7 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
         match error {
             OrderError::Invalid(_) => Code::BadArguments,
             OrderError::NoQuorum(_) => Code::NewConfigNoQuorum,
+            OrderError::WrongVersion(_) => Code::BadVersion,
             OrderError::Unanswered(_) => Code::ConnectionLoss,
         }
     })?;
@@ -100,6 +102,7 @@ fn members_in(list: &Option<String>) -> Option<Vec<Member>> {
 fn order_for(request: Reconfig, current: &[Member]) -> Option<Order> {
     let (joining, everyone) = (members_in(&request.joining)?, members_in(&request.members)?);
     let leaving: Vec<u64> = items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?;
+    let removes_others = !everyone.is_empty();
     let ids = current.iter().map(|member| member.id);
     let (set, remove): (Vec<Member>, Vec<u64>) =
         match (everyone.is_empty(), joining.is_empty() && leaving.is_empty()) {
@@ -113,5 +116,6 @@ fn order_for(request: Reconfig, current: &[Member]) -> Option<Order> {
     // ZooKeeper calls a list without voters a bad argument, and not a missing quorum.
     let untouched = current.iter().filter(|member| set.iter().all(|new| new.id != member.id));
     let has_voter = untouched.chain(&set).any(|member| !member.is_observer && !remove.contains(&member.id));
-    has_voter.then_some(Order::Change { set, remove })
+    let expected_version = (request.version != -1).then_some(request.version);
+    has_voter.then_some(Order::Change(MemberChange { set, remove, removes_others, expected_version }))
 }

@@ -11,7 +11,8 @@ use zabra_consensus::{Histogram, Machine, Outbox, Step, Summary};
 use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
 use zabra_store::{PageReader, Pages};
 use zabra_tree::{
-    Caller, ConnectionId, Extent, FIRST_VERSION, History, Outcome, Session, Tree, Txn, Version, Watches,
+    CONFIG_PATH, Caller, ConnectionId, Extent, FIRST_VERSION, History, Outcome, Session, Tree, Txn, Version,
+    Watches,
 };
 use zabra_types::{Code, Zxid};
 
@@ -206,6 +207,10 @@ impl Machine for Replica {
         let mut payload = Vec::new();
         encode_command(Command { version, caller: Caller::default(), txns: Vec::new() }, &mut payload);
         payload
+    }
+
+    fn config_version(&self) -> i64 {
+        self.state.read().tree.node(CONFIG_PATH).map_or(0, |config| config.meta.mzxid)
     }
 
     fn freeze(&self) -> (Bytes, Pages<'static>) {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use zabra_consensus::{Config, Consensus, Failure, random_bytes};
 use zabra_tree::ConnectionId;
 
@@ -15,7 +15,7 @@ use crate::listener::Admissions;
 use crate::survey::LastSurvey;
 use crate::{Ports, Replica, expiry, lease, listener, reconfig};
 
-/// Serves clients from a [`Replica`]. Its tasks live as long as the runtime it was started on.
+/// Serves clients from a [`Replica`].
 pub struct Server {
     pub(crate) replica: Arc<Replica>,
     pub(crate) consensus: Arc<Consensus>,
@@ -35,12 +35,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts serving, as soon as and for as long as the member is in touch with a quorum.
+    /// Starts serving, as soon as and for as long as the member is in touch with a quorum, until `tasks` end.
     pub fn start(
         config: Config,
         replica: Arc<Replica>,
         consensus: Arc<Consensus>,
         ports: Ports,
+        tasks: &mut JoinSet<()>,
     ) -> Result<Arc<Self>, Failure> {
         let server = Arc::new(Self {
             replica,
@@ -49,7 +50,7 @@ impl Server {
             client_address: ports.plain.as_ref().and_then(|listener| listener.local_addr().ok()),
             secure_address: ports.secure.as_ref().and_then(|listener| listener.local_addr().ok()),
             #[cfg(feature = "tls")]
-            tls: ports.tls.inspect(|tls| drop(tokio::spawn(tls.clone().keep_current()))),
+            tls: ports.tls.inspect(|tls| drop(tasks.spawn(tls.clone().keep_current()))),
             started_at: Instant::now(),
             admissions: Admissions::default(),
             last_survey: LastSurvey::default(),
@@ -57,12 +58,12 @@ impl Server {
             last_contact: Mutex::new(None),
             next_connection: AtomicU64::new(u64::from_le_bytes(random_bytes()?)),
         });
-        tokio::spawn(lease::run(server.clone()));
-        tokio::spawn(expiry::watch_sessions(server.clone()));
-        tokio::spawn(expiry::reap(server.clone()));
-        tokio::spawn(reconfig::run(server.clone()));
+        tasks.spawn(lease::run(server.clone()));
+        tasks.spawn(expiry::watch_sessions(server.clone()));
+        tasks.spawn(expiry::reap(server.clone()));
+        tasks.spawn(reconfig::run(server.clone()));
         for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
-            port.map(|port| tokio::spawn(listener::run(server.clone(), port, is_tls_only)));
+            tasks.extend(port.map(|port| listener::run(server.clone(), port, is_tls_only)));
         }
         Ok(server)
     }
@@ -90,6 +91,7 @@ impl Server {
     pub(crate) fn is_read_only(&self) -> bool {
         self.replica.settings.read_only_mode
             && !self.is_serving()
+            && self.consensus.objection().is_none()
             && self.started_at.elapsed() > lease::isolation_timeout(self)
             && self.replica.state.read().tree.zxid() > 0
     }

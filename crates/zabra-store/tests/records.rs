@@ -1,8 +1,11 @@
 //! Trees and transactions through their stored forms: whole, mangled, and at their limits.
 
 use bytes::Bytes;
+use prost::Message;
 use zabra_store::Page;
-use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
+use zabra_store::records::{
+    Command, RecordError, decode_commands, decode_entry, decode_tree, encode_command, encode_tree,
+};
 use zabra_tree::{Caller, Extent, FIRST_VERSION, Lifetime, Meta, Node, Outcome, Tree, TreeBuilder, Txn};
 use zabra_types::{Acl, Code, Create, NodeKind, Op, OpResult, Permissions, Read, Response};
 
@@ -200,6 +203,56 @@ fn a_refusal_without_a_code_is_not_a_command() {
     let (txns, mut bytes) = (vec![Txn::Write(Op::Refused(Code::Other(0)))], Vec::new());
     encode_command(Command { version: FIRST_VERSION, caller: Caller::default(), txns }, &mut bytes);
     assert_eq!(decode_commands(bytes.into()).unwrap_err().to_string(), "a refusal has no code");
+}
+
+#[test]
+fn an_unknown_variant_of_any_oneof_or_enum_is_refused_as_such() {
+    use zabra_proto::{self as proto, txn::Kind};
+    let command = |kind: Option<Kind>| {
+        let txns = vec![proto::Txn { kind, ..proto::Txn::default() }];
+        let commands = vec![proto::Command { version: 1, txns, ..proto::Command::default() }];
+        decode_commands(proto::Commands { commands }.encode_to_vec().into()).map(drop)
+    };
+    let write = |kind, lifetime| Some(Kind::Write(proto::Op { kind, lifetime, ..proto::Op::default() }));
+    let page = |page: proto::Page| {
+        load(Bytes::new(), vec![Page { key: 0, bytes: page.encode_to_vec().into() }]).map(drop)
+    };
+    let results = vec![proto::OpResult { kind: 99, ..proto::OpResult::default() }];
+    let replies = vec![proto::KeptReply { results, ..proto::KeptReply::default() }];
+    let session = proto::Session { password: vec![0; 16].into(), replies, ..proto::Session::default() };
+    let blank = proto::Entry { id: Some(proto::LogId { term: 1, index: 1 }), payload: None }.encode_to_vec();
+    assert!(decode_entry(blank.clone().into()).is_ok());
+    for outcome in [
+        command(None),
+        command(write(99, 0)),
+        command(write(proto::op::Kind::Create.into(), 99)),
+        page(proto::Page {
+            nodes: vec![proto::Node { lifetime: 99, ..proto::Node::default() }],
+            ..proto::Page::default()
+        }),
+        page(proto::Page { sessions: vec![session], ..proto::Page::default() }),
+        // An empty message in field 4.
+        decode_entry([blank, vec![4 << 3 | 2, 0]].concat().into()).map(drop),
+    ] {
+        assert!(matches!(outcome, Err(RecordError::UnknownKind(_))), "{outcome:?}");
+    }
+}
+
+#[test]
+fn only_version_2_stores_the_timeout_from_before_a_resume() {
+    for (version, expected) in [(1, 0), (2, 1000)] {
+        let mut replica = Replica::of(Tree::default());
+        replica.0.raise_version(version);
+        for timeout_ms in [400, 200] {
+            replica.apply(Txn::ResumeSession { timeout_ms, password: vec![7; 16], holder: 0 }).unwrap();
+        }
+        replica.restart();
+        let session = replica.0.session(replica.1.session).unwrap();
+        assert_eq!(
+            (replica.0.version(), session.timeout_ms, session.earlier_timeout_ms),
+            (version, 200, expected)
+        );
+    }
 }
 
 #[test]

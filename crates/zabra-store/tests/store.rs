@@ -89,36 +89,152 @@ fn the_log_matches_a_model_through_appends_truncations_purges_and_reopenings() {
     }
 }
 
-/// A directory with two synced entries, and the marker as it was after the first.
-fn two_entries() -> (tempfile::TempDir, PathBuf, Vec<u8>) {
+/// A directory with two synced entries, and its segment.
+fn two_entries() -> (tempfile::TempDir, PathBuf) {
     let directory = tempfile::tempdir().unwrap();
     let store = open(directory.path()).unwrap();
     durably(|synced| store.log.append([entry(1, 0, 100)], synced));
-    let marker = fs::read(directory.path().join("zabra/log/synced")).unwrap();
     durably(|synced| store.log.append([entry(1, 1, 100)], synced));
     drop(store);
     drop(open(directory.path()).unwrap());
     let segment = directory.path().join("zabra/log/000000000000.log");
-    (directory, segment, marker)
+    (directory, segment)
+}
+
+/// A log whose marker stands after its first entry, as after a power cut, and the later groups that it holds.
+struct Unmarked {
+    directory: tempfile::TempDir,
+    marker: Vec<u8>,
+    whole: Vec<u8>,
+    /// Where each of the later groups begins, and where the last one ends.
+    bounds: Vec<usize>,
+}
+
+impl Unmarked {
+    fn with(later: &[Entry]) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let store = open(directory.path()).unwrap();
+        let read = |name: &str| fs::read(directory.path().join("zabra/log").join(name)).unwrap();
+        let marked_offset = || u64::from_le_bytes(read("synced")[20..28].try_into().unwrap()) as usize;
+        durably(|synced| store.log.append([entry(1, 0, 100)], synced));
+        let (marker, mut bounds) = (read("synced"), vec![marked_offset()]);
+        for entry in later {
+            durably(|synced| store.log.append([entry.clone()], synced));
+            bounds.push(marked_offset());
+        }
+        drop(store);
+        let whole = read("000000000000.log")[..marked_offset()].to_vec();
+        Self { directory, marker, whole, bounds }
+    }
+
+    /// How many entries the log has with these contents, and whether the member is then in doubt.
+    fn open_with(&self, contents: &[u8]) -> Result<(usize, bool), StoreError> {
+        let root = self.directory.path().join("zabra");
+        fs::write(root.join("log/000000000000.log"), contents).unwrap();
+        fs::write(root.join("log/synced"), &self.marker).unwrap();
+        let store = open(self.directory.path())?;
+        let is_in_doubt = store.notes.doubt.read()?.is_some();
+        store.notes.doubt.remove()?;
+        Ok((everything(&store.log).len(), is_in_doubt))
+    }
+}
+
+/// An entry whose data has sectors of zeros, as a lost sector has.
+fn sparse_entry(index: u64) -> Entry {
+    let batch =
+        Batch { commands: [vec![7; 300], vec![0; 1200], vec![7; 300]].concat().into(), ..Batch::default() };
+    Entry { id: Some(LogId { term: 1, index }), payload: Some(Payload::Batch(batch)) }
 }
 
 #[test]
 fn a_write_torn_by_a_power_cut_is_dropped_with_no_operator() {
-    let (directory, segment, marker) = two_entries();
-    let whole = fs::read(&segment).unwrap();
-    for lost in [1, 30, 100] {
-        let cut = whole[..whole.len() - lost].to_vec();
+    let log = Unmarked::with(&[entry(1, 1, 2000)]);
+    let start = log.bounds[0];
+    for kept in (start..log.whole.len()).filter(|at| at % 97 == 0 || *at < start + 30 || *at > start + 2000) {
+        let cut = log.whole[..kept].to_vec();
         for torn in [[cut.clone(), vec![0; 4096]].concat(), cut] {
-            fs::write(&segment, torn).unwrap();
-            fs::write(directory.path().join("zabra/log/synced"), &marker).unwrap();
-            assert_eq!(everything(&open(directory.path()).unwrap().log), [entry(1, 0, 100)]);
+            let (entries, is_in_doubt) = log.open_with(&torn).unwrap();
+            assert!(!is_in_doubt && (entries == 1 || kept > start + 2000), "{kept} bytes");
+        }
+    }
+    for entry in [entry(1, 1, 2000), sparse_entry(1)] {
+        let log = Unmarked::with(&[entry]);
+        for lost_sectors in 1..32 {
+            let mut torn = log.whole.clone();
+            let is_lost = |at: &usize| lost_sectors >> (at / 512) & 1 == 1;
+            (log.bounds[0]..torn.len()).filter(is_lost).for_each(|at| torn[at] = 0);
+            let entries = if torn == log.whole { 2 } else { 1 };
+            assert_eq!(log.open_with(&torn).unwrap(), (entries, false), "sectors {lost_sectors:b}");
+        }
+    }
+}
+
+#[test]
+fn a_flipped_bit_beyond_the_marker_never_passes_for_a_torn_write() {
+    for later in [vec![entry(1, 1, 40), entry(1, 2, 40), entry(1, 3, 40)], vec![sparse_entry(1)]] {
+        let log = Unmarked::with(&later);
+        for at in (log.bounds[0]..log.whole.len()).filter(|&at| at < 500 || at % 13 == 0) {
+            let mut flipped = log.whole.clone();
+            flipped[at] ^= 1 << (at % 8);
+            match log.open_with(&flipped) {
+                Err(StoreError::Damaged { .. }) => {}
+                // Only the last trailer can go without any loss.
+                other => assert_eq!(other.unwrap().0, 1 + later.len(), "byte {at}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_lost_sector_is_damage_if_a_later_write_followed_it() {
+    let log = Unmarked::with(&[entry(1, 1, 2000), entry(1, 2, 10)]);
+    let mut damaged = log.whole.clone();
+    damaged[512..1024].fill(0);
+    assert!(matches!(log.open_with(&damaged), Err(StoreError::Damaged { .. })));
+}
+
+#[test]
+fn garbage_in_place_of_the_last_writes_is_dropped_and_leaves_the_member_in_doubt() {
+    let log = Unmarked::with(&[entry(1, 1, 40), entry(1, 2, 40)]);
+    let mut garbled = log.whole.clone();
+    garbled[log.bounds[1]..].fill(0xab);
+    assert_eq!(log.open_with(&garbled).unwrap(), (2, true));
+}
+
+#[test]
+fn damage_is_passed_over_exactly_where_the_checkpoint_covers_it() {
+    let log = Unmarked::with(&[1, 2, 3, 4].map(|index| entry(1, index, 40)));
+    let vote = Vote { term: 9, ..Vote::default() };
+    let mut store = open(log.directory.path()).unwrap();
+    store.checkpoint.update(head(2), pages(&[])).unwrap();
+    durably(|synced| store.log.save_vote(vote, synced));
+    drop(store);
+    let segment = log.directory.path().join("zabra/log/000000000000.log");
+    let files = ["000000000000.log", "synced"].map(|name| segment.with_file_name(name));
+    let intact = files.clone().map(|file| fs::read(file).unwrap());
+    for at in (0..log.bounds[4]).step_by(3) {
+        let mut flipped = intact[0].clone();
+        flipped[at] ^= 1 << (at % 8);
+        fs::write(&files[0], flipped).unwrap();
+        fs::write(&files[1], &intact[1]).unwrap();
+        match open(log.directory.path()) {
+            Ok(store) if at < log.bounds[2] => {
+                assert_eq!(everything(&store.log), [entry(1, 3, 40), entry(1, 4, 40)], "byte {at}");
+                assert_eq!(
+                    (store.log.vote(), store.log.purged()),
+                    (Some(vote), head(2).applied),
+                    "byte {at}"
+                );
+            }
+            Err(StoreError::Damaged { .. }) if at >= log.bounds[2] => {}
+            other => panic!("byte {at}: {:?}", other.err()),
         }
     }
 }
 
 #[test]
 fn any_flipped_byte_or_cut_in_the_synced_log_is_damage() {
-    let (directory, segment, _) = two_entries();
+    let (directory, segment) = two_entries();
     let whole = fs::read(&segment).unwrap();
     for at in 0..whole.len() {
         let mut flipped = whole.clone();

@@ -81,9 +81,13 @@ impl AclList {
         self.hash
     }
 
+    pub(crate) fn is_open_to_all(&self, wanted: Permissions) -> bool {
+        self.open_to_all.intersects(wanted)
+    }
+
     /// Whether `caller` has any of the `wanted` rights.
     pub fn allows(&self, caller: &Caller, wanted: Permissions) -> bool {
-        self.open_to_all.intersects(wanted)
+        self.is_open_to_all(wanted)
             || caller.is_super
             || caller.identities.iter().any(|held| self.grants(held, wanted))
     }

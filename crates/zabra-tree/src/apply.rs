@@ -2,11 +2,11 @@
 
 use zabra_types::{Code, MultiFailure, Op, OpResult, SessionId};
 
-use crate::history::Deed;
+use crate::history::{Deed, Fences};
 use crate::write::Edit;
 use crate::{
-    CONFIG_PATH, Caller, Change, ConnectionId, EARLIER_TIMEOUT_VERSION, Lifetime, NodeId, PASSWORD_BYTES,
-    Session, Tree,
+    CONFIG_PATH, Caller, Change, ConnectionId, EARLIER_TIMEOUT_VERSION, KEPT_EPOCH_VERSION, Lifetime, NodeId,
+    PASSWORD_BYTES, Session, Tree,
 };
 
 /// One step of the replicated log, carried out for a [`Caller`].
@@ -143,6 +143,7 @@ impl Tree {
     pub(crate) fn change(&self, id: NodeId, path: String, deed: Deed) -> Change {
         Change {
             zxid: self.zxid,
+            fences: Fences::above(self, self.nodes[id].parent, &path),
             path,
             node: self.nodes[id].clone(),
             children: self.child_count(id) as u32,
@@ -153,13 +154,22 @@ impl Tree {
 
     /// Starts the zxids of a new leader: the high 32 bits count epochs.
     pub fn begin_epoch(&mut self) {
-        self.zxid = ((self.zxid >> 32) + 1) << 32;
+        if !self.keeps_epoch {
+            self.zxid = ((self.zxid >> 32) + 1) << 32;
+        }
     }
 
-    /// Makes this the tree of another ensemble, which goes on from `epoch`. Its sessions get a `password`
-    /// that no client has: a client that resumed one would not know what was lost.
-    pub fn start_anew(&mut self, epoch: i64, password: [u8; PASSWORD_BYTES]) {
-        self.zxid = self.zxid.max(epoch << 32);
+    /// Stops elections from raising the epoch. An epoch that was taken from the clock then stays behind the clock,
+    /// however many elections there are, so the clock can always give a later ensemble a higher one.
+    pub fn keep_epoch(&mut self) {
+        self.keeps_epoch = true;
+        self.raise_version(KEPT_EPOCH_VERSION);
+    }
+
+    /// Makes this the tree of another ensemble, whose epoch will be taken from the clock. Its sessions get a
+    /// `password` that no client has: a client that resumed one would not know what was lost.
+    pub fn start_anew(&mut self, password: [u8; PASSWORD_BYTES]) {
+        self.keep_epoch();
         for id in self.sessions().map(|session| session.id).collect::<Vec<SessionId>>() {
             self.sessions.update(id, |session| session.password = password);
         }

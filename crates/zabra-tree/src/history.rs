@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use zabra_types::{ChangeKind, ChangeQuery, Changes, Code, EventKind, Permissions, Stat, Zxid, path};
 
-use crate::{AclList, Caller, Node, Tree};
+use crate::tree::ROOT;
+use crate::{AclList, Caller, Node, NodeId, Tree};
 
 /// An answer ends with the first write that takes it past this.
 const ANSWER_BYTES: usize = 1 << 20;
@@ -26,6 +27,46 @@ pub struct Change {
     /// The size of an ACL that left the tree with this change, and so lives only as long as it does.
     pub(crate) kept_acl_bytes: u32,
     pub(crate) deed: Deed,
+    pub(crate) fences: Fences,
+}
+
+/// The ancestors of a changed znode that not everyone could read, nearest first. They may be gone or have other
+/// ACLs by the time that the change is asked for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Fences(Box<[Fence]>);
+
+#[derive(Clone, Debug)]
+struct Fence {
+    /// The length of the ancestor's path, counting the root's as 0.
+    path_length: usize,
+    acl: Arc<AclList>,
+}
+
+impl Fences {
+    /// Those of the znode at `path`, whose parent is `parent`.
+    pub(crate) fn above(tree: &Tree, parent: NodeId, path: &str) -> Self {
+        let mut fences: Vec<Fence> = Vec::new();
+        let mut ancestor = (path != "/").then_some(parent);
+        let mut path_length = path.rfind('/').unwrap_or(0);
+        while let Some(id) = ancestor {
+            let node = &tree.nodes[id];
+            // The nearer of two with the same ACL lies within every subtree that the further one does.
+            let is_repeat = fences.last().is_some_and(|nearer| Arc::ptr_eq(&nearer.acl, &node.acl));
+            if !node.acl.is_open_to_all(Permissions::READ) && !is_repeat {
+                fences.push(Fence { path_length, acl: node.acl.clone() });
+            }
+            ancestor = (id != ROOT).then_some(node.parent);
+            path_length = path_length.saturating_sub(1 + node.name_bytes().len());
+        }
+        Self(fences.into())
+    }
+
+    /// Whether `caller` could read all those at or below `root`.
+    fn admit(&self, caller: &Caller, root: &str) -> bool {
+        let root_length = root.trim_end_matches('/').len();
+        let mut within = self.0.iter().take_while(|fence| fence.path_length >= root_length);
+        within.all(|fence| fence.acl.allows(caller, Permissions::READ))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -63,17 +104,17 @@ impl Change {
         self.parent().map(|parent| &*parent.acl)
     }
 
-    /// Whether `caller` could read the znode before it, and after it.
-    pub fn visibility(&self, caller: &Caller) -> (bool, bool) {
+    /// Whether `caller`, going down from `root`, could come upon the znode and read it: before the change, and after.
+    /// What lies above `root` does not count, since an ACL binds only its own znode.
+    pub fn visibility(&self, caller: &Caller, root: &str) -> (bool, bool) {
+        if !self.fences.admit(caller, root) {
+            return (false, false);
+        }
         let after = self.node.acl.allows(caller, Permissions::READ);
-        (
-            if let Deed::AclChanged { old } = &self.deed {
-                old.allows(caller, Permissions::READ)
-            } else {
-                after
-            },
-            after,
-        )
+        match &self.deed {
+            Deed::AclChanged { old } => (old.allows(caller, Permissions::READ), after),
+            _ => (after, after),
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -81,7 +122,7 @@ impl Change {
     }
 
     fn kept_bytes(&self) -> usize {
-        self.bytes() + self.kept_acl_bytes as usize
+        self.bytes() + self.kept_acl_bytes as usize + size_of_val(&*self.fences.0)
     }
 
     fn for_reader(&self, caller: &Caller) -> zabra_types::Change {
@@ -142,12 +183,15 @@ impl History {
         self.changes.push_back(change);
     }
 
-    /// The changes that `query` asks for, among those that `caller` could read then and can read now.
+    /// The changes that `query` asks for, among those that `caller` could come upon then and can come upon now.
     pub fn read(&self, tree: &Tree, caller: &Caller, query: &ChangeQuery) -> Result<Changes, Code> {
         path::validate(&query.path).map_err(|_| Code::BadArguments)?;
         let is_hidden = |node: &Node| !node.acl.allows(caller, Permissions::READ);
+        // A znode that is younger than the changed one was not on the way to it.
         let is_hidden_since = |old: &Change| {
-            tree.node(&old.path).is_some_and(|node| node.meta.czxid == old.node.meta.czxid && is_hidden(node))
+            let mut lineage =
+                tree.lineage(&old.path).skip(query.path.trim_end_matches('/').matches('/').count());
+            lineage.any(|node| node.meta.czxid <= old.node.meta.czxid && is_hidden(node))
         };
         if tree.node(&query.path).is_some_and(is_hidden) {
             return Err(Code::NoAuth);
@@ -165,7 +209,7 @@ impl History {
                 return Ok(Changes { reached, is_current: false, changes });
             }
             reached = change.zxid;
-            match is_meant(&change.path).then(|| change.visibility(caller)) {
+            match is_meant(&change.path).then(|| change.visibility(caller, &query.path)) {
                 Some((true, true)) if !is_hidden_since(change) => {
                     bytes += change.bytes() + CHANGE_OVERHEAD_BYTES;
                     changes.push(change.for_reader(caller));

@@ -23,6 +23,8 @@ pub struct Frozen {
     pub zxid: Zxid,
     /// The tree's ensemble version at that instant.
     pub version: Version,
+    /// Whether the tree [keeps its epoch](Tree::keep_epoch).
+    pub keeps_epoch: bool,
     /// The whole tree's digest at that instant.
     pub digest: u64,
     /// Pages of znodes, by number.
@@ -41,7 +43,14 @@ impl Tree {
             Extent::Whole => (self.nodes.freeze_all(), self.sessions.records.freeze_all()),
             Extent::Changed => (self.nodes.freeze_changed(), self.sessions.records.freeze_changed()),
         };
-        Frozen { zxid: self.zxid, version: self.version(), digest: self.digest(), nodes, sessions }
+        Frozen {
+            zxid: self.zxid,
+            version: self.version(),
+            keeps_epoch: self.keeps_epoch,
+            digest: self.digest(),
+            nodes,
+            sessions,
+        }
     }
 
     /// Roughly what an extent would take on disk.

@@ -31,5 +31,5 @@ pub use node::{Lifetime, Meta, Node, NodeId};
 pub use replies::Replies;
 pub use session::{ConnectionId, PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
-pub use version::{EARLIER_TIMEOUT_VERSION, FIRST_VERSION, LATEST_VERSION, Version};
+pub use version::{EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LATEST_VERSION, Version};
 pub use watches::Watches;

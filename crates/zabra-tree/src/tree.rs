@@ -25,6 +25,7 @@ pub(crate) const BUILT_IN_PATHS: [&str; 4] = ["/", "/zookeeper", "/zookeeper/quo
 pub struct Tree {
     pub(crate) zxid: Zxid,
     version: Version,
+    pub(crate) keeps_epoch: bool,
     pub(crate) nodes: Arena<Node>,
     pub(crate) sessions: Sessions,
     pub(crate) acls: AclInterner,
@@ -95,6 +96,7 @@ impl Tree {
         Self {
             zxid: 0,
             version: FIRST_VERSION,
+            keeps_epoch: false,
             nodes: Arena::new(),
             sessions: Sessions::new(),
             acls: AclInterner::default(),
@@ -183,6 +185,14 @@ impl Tree {
             }
             _ => None,
         }
+    }
+
+    /// The znodes on the way to `path`, from the root down, as far as they exist.
+    pub(crate) fn lineage(&self, path: &str) -> impl Iterator<Item = &Node> {
+        let mut names = path.split('/').filter(|name| !name.is_empty());
+        let ids =
+            std::iter::successors(Some(ROOT), move |&parent| self.child(parent, names.next()?.as_bytes()));
+        ids.map(|id| &self.nodes[id])
     }
 
     pub(crate) fn child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {

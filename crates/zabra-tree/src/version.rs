@@ -12,5 +12,8 @@ pub const FIRST_VERSION: Version = 1;
 /// From this version on, a session remembers a longer timeout that it had before it was resumed.
 pub const EARLIER_TIMEOUT_VERSION: Version = 2;
 
+/// From this version on, a tree can keep its epoch through elections.
+pub const KEPT_EPOCH_VERSION: Version = 2;
+
 /// The highest version that this release knows.
 pub const LATEST_VERSION: Version = 2;

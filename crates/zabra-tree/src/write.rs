@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use zabra_types::{ANY_VERSION, Acl, Code, Create, MultiFailure, NodeKind, Op, OpResult, Permissions, path};
 
-use crate::history::{Deed, Parent};
+use crate::history::{Deed, Fences, Parent};
 use crate::quota::{Quota, Usage};
 use crate::subtree::Allowance;
 use crate::tree::BUILT_IN_PATHS;
@@ -201,7 +201,8 @@ impl<'a> Edit<'a> {
         self.tree.remove(id);
         let deed = Deed::Deleted(self.as_parent(node.parent));
         let kept_acl_bytes = node.acl.unused_bytes() as u32;
-        self.changes.push(Change { zxid, path, node, children: 0, kept_acl_bytes, deed });
+        let fences = Fences::above(self.tree, node.parent, &path);
+        self.changes.push(Change { zxid, path, node, children: 0, kept_acl_bytes, deed, fences });
     }
 
     fn set_data(&mut self, path: String, data: Option<Bytes>, version: i32) -> Result<OpResult, Code> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use zabra_consensus::{Operator, Order, OrderError, Secret};
+use zabra_consensus::{MemberChange, Operator, Order, OrderError, Secret};
 use zabra_server::{MemberStatus, SURVEY_WORD, decode_survey};
 use zabra_store::snapshot;
 
@@ -39,7 +39,9 @@ pub enum AdminError {
 
 fn from_order_error(error: OrderError) -> AdminError {
     match error {
-        OrderError::Invalid(reason) | OrderError::NoQuorum(reason) => AdminError::Refused(reason),
+        OrderError::Invalid(reason) | OrderError::NoQuorum(reason) | OrderError::WrongVersion(reason) => {
+            AdminError::Refused(reason)
+        }
         OrderError::Unanswered(reason) => AdminError::OutcomeUnknown(reason),
     }
 }
@@ -125,7 +127,7 @@ impl Admin {
 
     /// Removes a member, unless too few working voters would be left. A leader hands over first.
     pub async fn remove_member(&self, id: u64) -> Result<(), AdminError> {
-        self.order(Order::Change { set: Vec::new(), remove: vec![id] }).await
+        self.order(Order::Change(MemberChange { remove: vec![id], ..MemberChange::default() })).await
     }
 
     /// Hands the leadership to a voter, or with `None` to any other that is up.

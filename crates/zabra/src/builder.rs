@@ -10,6 +10,12 @@ use zabra_tree::{FIRST_VERSION, LATEST_VERSION};
 use crate::runner::Plan;
 use crate::{Member, Node, NodeError, Settings};
 
+/// How long a blank node that lists only itself waits for an existing ensemble to claim it, before it founds one.
+const LONE_CLAIM_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The same for one that lists others. They must all be blank too, which seldom happens to members of an ensemble.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
+
 /// Describes a [`Node`] and starts it. Made by [`Node::builder`].
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it is started"]
@@ -29,6 +35,8 @@ pub struct Builder {
     checkpoint_bytes: Option<u64>,
     election_timeout: Duration,
     max_ensemble_version: u32,
+    /// Whether an ensemble that exists already could know this node. None can if its secret is brand new.
+    pub(crate) may_be_claimed: bool,
     threads: Option<NonZero<usize>>,
 }
 
@@ -59,6 +67,7 @@ impl Builder {
             checkpoint_bytes: None,
             election_timeout: Duration::from_millis(600),
             max_ensemble_version: LATEST_VERSION,
+            may_be_claimed: true,
             threads: None,
         }
     }
@@ -175,6 +184,12 @@ impl Builder {
         if self.members.len() > 1 && secret.is_none() {
             return Err(NodeError::configuration("an ensemble needs a secret that all its members share"));
         }
+        let claim_patience = match self.members.len() {
+            _ if secret.is_none() || !self.may_be_claimed => Duration::ZERO,
+            0 => Duration::ZERO,
+            1 => LONE_CLAIM_PATIENCE,
+            _ => CLAIM_PATIENCE,
+        };
         let half_the_cores =
             std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
         Ok(Plan {
@@ -185,7 +200,12 @@ impl Builder {
             http_listener: self.http_listener,
             is_http_optional: self.is_http_optional,
             #[cfg(feature = "tls")]
-            tls: self.tls.map(zabra_server::ClientTls::load).transpose().map_err(NodeError::configuration)?,
+            tls: self
+                .tls
+                .map(zabra_server::ClientTls::load)
+                .transpose()
+                .map_err(NodeError::configuration)?
+                .map(std::sync::Arc::new),
             settings: self.settings,
             threads: self.threads.map_or(half_the_cores, NonZero::get),
             config: Config {
@@ -196,6 +216,7 @@ impl Builder {
                 data_dir: self.data_dir,
                 checkpoint_bytes: self.checkpoint_bytes,
                 election_timeout: self.election_timeout,
+                claim_patience,
                 max_version: self.max_ensemble_version.min(LATEST_VERSION),
             },
         })

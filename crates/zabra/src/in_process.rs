@@ -1,15 +1,16 @@
 //! Joins a client to a node in the same process.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::sync::watch;
 use zabra_client::transport::{DialError, Dialed, Dialer};
 use zabra_server::{Refusal, Server};
 use zabra_types::Inbox;
 use zabra_wire::ConnectRequest;
 
-pub(crate) struct NodeDialer(pub(crate) Weak<Server>);
+pub(crate) struct NodeDialer(pub(crate) watch::Receiver<Arc<Server>>);
 
 impl Dialer for NodeDialer {
     fn servers(&self) -> usize {
@@ -23,7 +24,8 @@ impl Dialer for NodeDialer {
     ) -> BoxFuture<'_, Result<Dialed, DialError>> {
         Box::pin(async move {
             let unavailable = || DialError::Failed("the node is not in touch with a quorum".to_owned());
-            match self.0.upgrade().ok_or_else(unavailable)?.connect_in_process(&request, inbox).await {
+            let server = self.0.borrow().clone();
+            match server.connect_in_process(&request, inbox).await {
                 Ok((response, line, running)) => Ok(Dialed {
                     response,
                     line,

@@ -37,6 +37,7 @@ mod builder;
 #[cfg(feature = "import")]
 mod import;
 mod in_process;
+mod listeners;
 mod member;
 mod node;
 mod node_error;
@@ -47,7 +48,7 @@ pub mod testing;
 pub use admin::{Admin, AdminError};
 pub use builder::Builder;
 #[cfg(feature = "import")]
-pub use import::{ImportReport, check_import};
+pub use import::{ImportReport, LeftOut, check_import};
 pub use member::Member;
 pub use node::{Node, generate_secret};
 pub use node_error::{NodeError, NodeErrorKind};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::{Closer, connect_through};
 use zabra_consensus::{Role, Secret};
+use zabra_server::Server;
 use zabra_wire::ConnectRequest;
 
 use crate::in_process::NodeDialer;
@@ -67,6 +68,10 @@ impl Node {
         }
     }
 
+    fn server(&self) -> Arc<Server> {
+        self.started.servers.borrow().clone()
+    }
+
     /// This member's id.
     pub fn id(&self) -> u64 {
         self.id
@@ -84,11 +89,12 @@ impl Node {
 
     /// As [`client`](Self::client), with another session timeout, within the node's [`Settings`](crate::Settings).
     pub async fn client_with_timeout(&self, session_timeout: Duration) -> Result<Client, Error> {
-        let Started { server, runtime, clients, .. } = &self.started;
+        let Started { servers, runtime, clients, .. } = &self.started;
+        let limit = self.server().settings().max_request_bytes;
         let client = loop {
             self.ready(Duration::MAX).await.map_err(|_| Error::Closed)?;
-            let (dialer, limit) = (NodeDialer(Arc::downgrade(server)), server.settings().max_request_bytes);
-            match connect_through(dialer, runtime.clone(), session_timeout, limit).await {
+            match connect_through(NodeDialer(servers.clone()), runtime.clone(), session_timeout, limit).await
+            {
                 Err(Error::Disconnected(_)) => {}
                 connected => break connected?,
             }
@@ -116,19 +122,19 @@ impl Node {
 
     /// Asks every member how it is doing. Cancelling has no effect.
     pub async fn members(&self) -> Result<Vec<MemberStatus>, NodeError> {
-        let server = self.started.server.clone();
+        let server = self.server();
         self.run(async move { server.members().await }).await
     }
 
     /// Whether it is in touch with a quorum and up to date.
     pub fn is_ready(&self) -> bool {
-        *self.started.server.serving().borrow()
+        *self.server().serving().borrow()
     }
 
     /// Whether it believes that it orders the ensemble's writes. For a leader among your own processes,
     /// hold an election instead.
     pub fn is_leader(&self) -> bool {
-        self.is_ready() && self.started.server.consensus().view().borrow().role == Role::Leader
+        self.is_ready() && self.server().consensus().view().borrow().role == Role::Leader
     }
 
     /// Waits until it is in touch with a quorum and up to date.
@@ -136,12 +142,12 @@ impl Node {
     /// After `patience`, the error is [`NodeErrorKind::NotReady`] and says what is missing, such as
     /// "members 2 and 3 unreachable". The node keeps trying. Cancelling has no effect on it.
     pub async fn ready(&self, patience: Duration) -> Result<(), NodeError> {
-        let server = self.started.server.clone();
+        let mut servers = self.started.servers.clone();
         self.run(async move {
-            let mut serving = server.serving();
-            if tokio::time::timeout(patience, serving.wait_for(|&serving| serving)).await.is_ok() {
+            if tokio::time::timeout(patience, until_serving(&mut servers)).await.is_ok() {
                 return Ok(());
             }
+            let server = servers.borrow().clone();
             Err(NodeError::new(NodeErrorKind::NotReady, server.consensus().diagnose().await))
         })
         .await?
@@ -168,12 +174,12 @@ impl Node {
 
     /// Whether a leader with a quorum answers it now.
     pub(crate) async fn is_in_touch(&self) -> bool {
-        let consensus = self.started.server.consensus().clone();
+        let consensus = self.server().consensus().clone();
         self.run(async move { consensus.renew(Vec::new()).await.is_ok() }).await == Ok(true)
     }
 
     pub(crate) async fn end_session(&self, handshake: ConnectRequest) -> Result<bool, NodeError> {
-        let server = self.started.server.clone();
+        let server = self.server();
         self.run(async move { server.end_session(&handshake).await }).await
     }
 
@@ -188,6 +194,18 @@ impl Node {
             Some(Ok(output)) => Ok(output),
             Some(Err(error)) if error.is_panic() => Err(NodeError::new(NodeErrorKind::Internal, error)),
             _ => Err(self.failed().await),
+        }
+    }
+}
+
+/// Waits until the node's server, whichever that is by then, serves clients.
+async fn until_serving(servers: &mut watch::Receiver<Arc<Server>>) {
+    loop {
+        let server = servers.borrow_and_update().clone();
+        let mut serving = server.serving();
+        tokio::select! {
+            _ = serving.wait_for(|&is_serving| is_serving) => return,
+            Ok(()) = servers.changed() => {}
         }
     }
 }

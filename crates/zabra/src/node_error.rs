@@ -61,6 +61,7 @@ impl NodeError {
                 StoreError::Stopping => NodeErrorKind::Stopped,
             },
             Failure::Record(RecordError::TooNew(_) | RecordError::UnknownKind(_)) => NodeErrorKind::TooNew,
+            Failure::Distrusted(_) | Failure::Superseded(_) => NodeErrorKind::Damaged,
             Failure::Record(RecordError::Invalid(_)) | Failure::Internal(_) => NodeErrorKind::Internal,
         };
         Self::new(kind, failure)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
 use zabra_client::transport::Closer;
 use zabra_consensus::{Config, Consensus, Failure, Outbox, Storage};
 use zabra_server::{Ports, Replica, Server, Settings};
@@ -15,10 +15,8 @@ use zabra_store::DataDirectory;
 
 #[cfg(feature = "import")]
 use crate::import::import_if_due;
+use crate::listeners::Listeners;
 use crate::{NodeError, NodeErrorKind};
-
-/// How many connections may wait to be accepted. After an outage, every client comes back at once.
-const LISTEN_BACKLOG: u32 = 4096;
 
 /// A checked description of a node.
 pub(crate) struct Plan {
@@ -29,13 +27,14 @@ pub(crate) struct Plan {
     pub(crate) http_listener: Option<String>,
     pub(crate) is_http_optional: bool,
     #[cfg(feature = "tls")]
-    pub(crate) tls: Option<zabra_server::ClientTls>,
+    pub(crate) tls: Option<Arc<zabra_server::ClientTls>>,
     pub(crate) threads: usize,
 }
 
 /// What the host holds of a node that has started.
 pub(crate) struct Started {
-    pub(crate) server: Arc<Server>,
+    /// A node that starts over to heal gets a new server.
+    pub(crate) servers: watch::Receiver<Arc<Server>>,
     pub(crate) runtime: Handle,
     pub(crate) peer_address: Option<SocketAddr>,
     pub(crate) client_address: Option<SocketAddr>,
@@ -59,79 +58,135 @@ pub(crate) enum Stop {
 pub(crate) fn run(
     plan: Plan,
     started: oneshot::Sender<Started>,
-    mut stop: oneshot::Receiver<Stop>,
+    stop: oneshot::Receiver<Stop>,
 ) -> Result<(), NodeError> {
-    let Plan {
-        config,
-        settings,
-        peer_listener,
-        client_listener,
-        http_listener,
-        is_http_optional,
-        threads,
-        ..
-    } = plan;
-    let directory = DataDirectory::lock(&config.data_dir, &config.log_dir);
-    let directory = directory.map_err(|error| NodeError::from_failure(error.into()))?;
-    import_if_due(&config, &directory)?;
-    let outbox = Arc::new(Outbox::default());
-    let replica = Arc::new(Replica::new(settings, outbox.clone()));
+    let directory = DataDirectory::lock(&plan.config.data_dir, &plan.config.log_dir);
     // Declared before the runtime so that it is dropped after: the lock must outlast every task.
-    let mut storage = None;
-    let mut builder = if threads == 1 {
+    let directory = Arc::new(directory.map_err(|error| NodeError::from_failure(error.into()))?);
+    import_if_due(&plan.config, &directory)?;
+    let mut builder = if plan.threads == 1 {
         runtime::Builder::new_current_thread()
     } else {
         runtime::Builder::new_multi_thread()
     };
-    let runtime = builder.worker_threads(threads).thread_name("zabra").enable_all().build();
+    let runtime = builder.worker_threads(plan.threads).thread_name("zabra").enable_all().build();
     let runtime = runtime.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
-    runtime.block_on(async {
-        let storage = tokio::select! {
-            opened = Storage::open(&config, directory, &*replica) => storage.insert(opened.map_err(NodeError::from_failure)?),
-            _ = &mut stop => return Ok(()),
-        };
-        let (peers, clients) =
-            (listen(peer_listener, "peers").await?, listen(client_listener, "clients").await?);
-        let http = match listen(http_listener, "HTTP").await {
-            Err(error) if is_http_optional => {
-                tracing::warn!("{error}; going on without it");
-                None
-            }
-            other => other?,
-        };
-        let [peer_address, client_address, http_address] = [&peers, &clients, &http].map(|listener| listener.as_ref()?.local_addr().ok());
-        #[cfg(feature = "tls")]
-        let secure = listen(plan.tls.as_ref().and_then(|tls| tls.listener()), "clients over TLS").await?;
-        #[cfg(feature = "tls")]
-        let ports = Ports { plain: clients, secure, tls: plan.tls.map(Arc::new) };
-        #[cfg(not(feature = "tls"))]
-        let ports = Ports::plain(clients);
-        let consensus = Consensus::start(&config, storage, peers, replica.clone(), outbox).await;
-        let consensus = consensus.map_err(NodeError::from_failure)?;
-        let server =
-            Server::start(config, replica, consensus.clone(), ports).map_err(NodeError::from_failure)?;
-        #[cfg(feature = "http")]
-        if let Some(listener) = http {
-            tokio::spawn(zabra_server::serve_http(server.clone(), listener));
-        }
-        let (runtime, clients) = (Handle::current(), Clients::default());
-        _ = started.send(Started { server: server.clone(), runtime, peer_address, client_address, http_address, clients: clients.clone() });
+    runtime.block_on(serve(&plan, &directory, started, stop))
+}
 
-        let outcome = tokio::select! {
-            failure = consensus.failure() => Err(NodeError::from_failure(failure)),
-            how = stop => {
-                if how != Ok(Stop::Abruptly) {
-                    let clients = std::mem::take(&mut *clients.lock());
-                    join_all(clients.iter().map(Closer::close)).await;
-                    consensus.hand_over().await;
-                }
-                Ok(())
+/// Serves until the node is stopped or fails. If the other members show that its data is wrong, it starts over.
+async fn serve(
+    plan: &Plan,
+    directory: &Arc<DataDirectory>,
+    started: oneshot::Sender<Started>,
+    mut stop: oneshot::Receiver<Stop>,
+) -> Result<(), NodeError> {
+    let Some(mut data) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
+    let listeners = Listeners::bind(plan).await?;
+    let mut tasks = JoinSet::new();
+    let mut server = data.start(plan, &listeners, &mut tasks).await?;
+    let (servers, clients) = (watch::Sender::new(server.clone()), Clients::default());
+    _ = started.send(Started {
+        servers: servers.subscribe(),
+        runtime: Handle::current(),
+        peer_address: listeners.peers.address(),
+        client_address: listeners.clients.address(),
+        http_address: listeners.http.address(),
+        clients: clients.clone(),
+    });
+    loop {
+        let failure = tokio::select! {
+            biased;
+            failure = server.consensus().failure() => failure,
+            how = &mut stop => {
+                shut_down(&server, &clients, how.unwrap_or(Stop::Gracefully)).await;
+                return Ok(());
             }
         };
-        server.stop_serving();
-        consensus.shut_down().await;
-        outcome
-    })
+        give_up(&server, data.storage, failure).await.map_err(NodeError::from_failure)?;
+        // Until the data is open again, the old server says on every port that it is not serving, and why.
+        let Some(reopened) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
+        tasks.shutdown().await;
+        data = reopened;
+        let earlier = std::mem::replace(&mut server, data.start(plan, &listeners, &mut tasks).await?);
+        server.consensus().inherit_mismatches(earlier.consensus());
+        servers.send_replace(server.clone());
+    }
+}
+
+async fn shut_down(server: &Server, clients: &Clients, how: Stop) {
+    if how == Stop::Gracefully {
+        let clients = std::mem::take(&mut *clients.lock());
+        join_all(clients.iter().map(Closer::close)).await;
+        server.consensus().hand_over().await;
+    }
+    server.stop_serving();
+    server.consensus().shut_down().await;
+}
+
+/// Stops a member that has failed. If starting over can heal it, this prepares the files for that, and otherwise it
+/// returns the failure.
+async fn give_up(server: &Server, storage: Storage, failure: Failure) -> Result<(), Failure> {
+    server.stop_serving();
+    let prepared = match &failure {
+        Failure::Distrusted(cause) => storage.distrust(cause),
+        Failure::Superseded(_) => storage.abandon(),
+        _ => Err(failure.clone()),
+    };
+    if prepared.is_ok() {
+        tracing::error!("{failure}");
+        server.consensus().hand_over().await;
+    }
+    server.consensus().shut_down().await;
+    prepared
+}
+
+/// A member's open files, and the tree that has been loaded from them.
+struct Data {
+    storage: Storage,
+    replica: Arc<Replica>,
+    outbox: Arc<Outbox>,
+}
+
+impl Data {
+    /// `None` if the node is stopped meanwhile.
+    async fn open(
+        plan: &Plan,
+        directory: &Arc<DataDirectory>,
+        stop: &mut oneshot::Receiver<Stop>,
+    ) -> Result<Option<Self>, NodeError> {
+        let outbox = Arc::new(Outbox::default());
+        let replica = Arc::new(Replica::new(plan.settings.clone(), outbox.clone()));
+        let opened = tokio::select! {
+            opened = Storage::open(&plan.config, directory.clone(), &*replica) => opened,
+            _ = stop => return Ok(None),
+        };
+        Ok(Some(Self { storage: opened.map_err(NodeError::from_failure)?, replica, outbox }))
+    }
+
+    /// Replicates the data and serves it, for as long as `tasks` run.
+    async fn start(
+        &self,
+        plan: &Plan,
+        listeners: &Listeners,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Arc<Server>, NodeError> {
+        let Self { storage, replica, outbox } = self;
+        let ports = Ports::plain(listeners.clients.acceptor()?);
+        #[cfg(feature = "tls")]
+        let ports = Ports { secure: listeners.tls_clients.acceptor()?, tls: plan.tls.clone(), ..ports };
+        let peers = listeners.peers.acceptor()?;
+        let consensus =
+            Consensus::start(&plan.config, storage, peers, replica.clone(), outbox.clone(), tasks).await;
+        let consensus = consensus.map_err(NodeError::from_failure)?;
+        let server = Server::start(plan.config.clone(), replica.clone(), consensus, ports, tasks);
+        let server = server.map_err(NodeError::from_failure)?;
+        #[cfg(feature = "http")]
+        if let Some(listener) = listeners.http.acceptor()? {
+            tasks.spawn(zabra_server::serve_http(server.clone(), listener));
+        }
+        Ok(server)
+    }
 }
 
 /// Starting empty beside ZooKeeper's data would look to clients as if all of it were lost.
@@ -166,21 +221,4 @@ pub(crate) async fn on_own_thread<T: Send + 'static>(
         .await
         .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?
         .map_err(NodeError::from_failure)
-}
-
-async fn listen(address: Option<String>, for_whom: &str) -> Result<Option<TcpListener>, NodeError> {
-    let Some(address) = address else { return Ok(None) };
-    let bind = async {
-        // Where a name has both, IPv4 comes first, as it does for the JVM and so for most clients.
-        let resolved = tokio::net::lookup_host(&address).await?.min_by_key(SocketAddr::is_ipv6);
-        let resolved = resolved.ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-        let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(resolved)?;
-        socket.listen(LISTEN_BACKLOG)
-    };
-    let refused = |error| {
-        NodeError::new(NodeErrorKind::Listen, format!("cannot listen for {for_whom} on {address}: {error}"))
-    };
-    bind.await.map(Some).map_err(refused)
 }

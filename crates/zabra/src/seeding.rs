@@ -1,12 +1,12 @@
 //! Starting a new ensemble from old data: a backup, or what a survivor holds.
 //!
 //! Both leave a seed in the member's data directory. When all members are up and none belongs to an
-//! ensemble, the one with the newest seed founds the next, and the others get the tree from it.
+//! ensemble, a voter founds the next one from the most advanced seed, and the others get the tree from it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use zabra_consensus::{Config, Failure, Machine, Storage, random_bytes, wall_clock_ms};
+use zabra_consensus::{Config, Failure, Storage, random_bytes};
 use zabra_proto::Head;
 use zabra_server::Replica;
 use zabra_store::records::{decode_tree, encode_tree};
@@ -15,12 +15,6 @@ use zabra_tree::{Extent, Tree};
 
 use crate::runner::on_own_thread;
 use crate::{Builder, NodeError, Settings, Zxid};
-
-/// Epochs are counted from the seconds since this time, 2025-01-01, which lasts until 2093.
-const CLOCK_ORIGIN_S: i64 = 1_735_689_600;
-
-/// Room for the elections of an ensemble that was itself restored a moment ago.
-const EPOCH_MARGIN: i64 = 1024;
 
 /// What some old data holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,11 +26,19 @@ pub struct Contents {
     pub znodes: usize,
     /// Its sessions.
     pub sessions: usize,
+    /// The term and index of the last log entry in it, unless it is ZooKeeper's. Of two members' data, the one with the
+    /// higher position is the more advanced, whatever the zxids say.
+    pub log_position: Option<(u64, u64)>,
 }
 
 impl Contents {
     pub(crate) fn of(tree: &Tree) -> Self {
-        Self { zxid: tree.zxid(), znodes: tree.totals().znodes, sessions: tree.totals().sessions }
+        Self {
+            zxid: tree.zxid(),
+            znodes: tree.totals().znodes,
+            sessions: tree.totals().sessions,
+            log_position: None,
+        }
     }
 }
 
@@ -60,19 +62,19 @@ impl Builder {
     /// given up.
     pub async fn inspect(self) -> Result<Contents, NodeError> {
         let config = self.into_plan()?.config;
-        on_own_thread(async move { Ok(Contents::of(&salvage(&config).await?.1)) }).await
+        on_own_thread(async move { Ok(salvage(&config).await?.1.contents()) }).await
     }
 
     /// Makes this stopped member leave its ensemble for good, and prepares it to start a new one from what it
     /// holds, as [`restore`](Self::restore) does. It is for when a majority has lost its data.
     ///
     /// Acknowledged writes that had not reached this member are lost, and some that were never acknowledged
-    /// may appear. Do it on every survivor, and the newest wins. If cancelled, it still completes.
+    /// may appear. Do it on every survivor, observers included, and the most advanced one wins. If cancelled, it still completes.
     pub async fn recover(self) -> Result<Contents, NodeError> {
         let config = self.into_plan()?.config;
         on_own_thread(async move {
-            let (storage, tree) = salvage(&config).await?;
-            let contents = plant(storage.directory(), tree)?;
+            let (storage, old) = salvage(&config).await?;
+            let contents = plant(storage.directory(), old)?;
             storage.abandon()?;
             Ok(contents)
         })
@@ -80,31 +82,46 @@ impl Builder {
     }
 }
 
-fn read_backup(path: &Path) -> Result<Tree, Failure> {
+/// A tree, and the head that says where in which ensemble's log it is from.
+struct OldData {
+    head: Head,
+    tree: Tree,
+}
+
+impl OldData {
+    fn contents(&self) -> Contents {
+        Contents {
+            log_position: self.head.applied.map(|last| (last.term, last.index)),
+            ..Contents::of(&self.tree)
+        }
+    }
+}
+
+fn read_backup(path: &Path) -> Result<OldData, Failure> {
     let (head, mut pages) = snapshot::open(path)?;
-    Ok(decode_tree(head.machine, &mut pages).map_err(|error| error.in_file(path))?)
+    let tree = decode_tree(head.machine.clone(), &mut pages).map_err(|error| error.in_file(path))?;
+    Ok(OldData { head, tree })
 }
 
-async fn salvage(config: &Config) -> Result<(Storage, Tree), Failure> {
+async fn salvage(config: &Config) -> Result<(Storage, OldData), Failure> {
     let replica = Arc::new(Replica::new(Settings::default(), Arc::default()));
-    let storage = Storage::salvage(config, replica.clone()).await?;
-    let (head, mut pages) = replica.freeze();
-    drop(replica);
-    Ok((storage, decode_tree(head, &mut pages)?))
+    let (storage, head, mut pages) = Storage::salvage(config, replica).await?;
+    let tree = decode_tree(head.machine.clone(), &mut pages)?;
+    Ok((storage, OldData { head, tree }))
 }
 
-/// Cuts `tree` loose from the ensemble it comes from, and saves it as the seed.
-fn plant(directory: &DataDirectory, mut tree: Tree) -> Result<Contents, Failure> {
-    let contents = Contents::of(&tree);
-    // An ensemble holds far less than an election a second, so the clock is ahead of every epoch it has had.
-    let epoch = (tree.zxid() >> 32).max(wall_clock_ms() / 1000 - CLOCK_ORIGIN_S) + EPOCH_MARGIN;
-    tree.start_anew(epoch, random_bytes()?);
-    save_seed(directory, tree, contents.zxid).map(|()| contents)
+/// Cuts the data loose from the ensemble it comes from, and saves it as the seed.
+fn plant(directory: &DataDirectory, old: OldData) -> Result<Contents, Failure> {
+    let contents = old.contents();
+    let OldData { head, mut tree } = old;
+    tree.start_anew(random_bytes()?);
+    save_seed(directory, tree, Head { zxid: contents.zxid, needs_epoch: true, ..head })?;
+    Ok(contents)
 }
 
-/// `rank` decides among the members' seeds.
-pub(crate) fn save_seed(directory: &DataDirectory, mut tree: Tree, rank: Zxid) -> Result<(), Failure> {
+/// `head` says where the tree is from, which decides among the members' seeds.
+pub(crate) fn save_seed(directory: &DataDirectory, mut tree: Tree, head: Head) -> Result<(), Failure> {
     let (machine, pages) = encode_tree(tree.freeze(Extent::Whole));
     drop(tree);
-    Ok(snapshot::save(&directory.seed_path(), &Head { machine, zxid: rank, ..Head::default() }, pages)?)
+    Ok(snapshot::save(&directory.seed_path(), &Head { machine, ..head }, pages)?)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::properties::Properties;
+use super::properties::{Lines, read_lines};
 
 /// Each variable, the key it sets, and the image's default.
 const VARIABLES: [(&str, &str, &str); 11] = [
@@ -31,25 +31,25 @@ pub(super) fn conf_dir() -> PathBuf {
 }
 
 /// As in that image, a `zoo.cfg` that is there is used in place of the variables.
-pub(super) fn read() -> anyhow::Result<Properties> {
+pub(super) fn read() -> anyhow::Result<Lines> {
     let file = conf_dir().join("zoo.cfg");
-    let mut properties = if file.exists() { Properties::read(&file)? } else { from_variables()? };
+    let mut lines = if file.exists() { read_lines(&file)? } else { from_variables()? };
     if let Some(path) = variable("ZABRA_SECRET_FILE") {
         if variable("ZABRA_CREATE_SECRET").is_some_and(|value| value == "true") {
             crate::process::read_or_create_secret(path.as_ref())?;
         }
-        properties.set("zabra.secretFile", &path);
+        lines.insert("zabra.secretFile".to_owned(), path);
     }
-    Ok(properties)
+    Ok(lines)
 }
 
-fn from_variables() -> anyhow::Result<Properties> {
-    let mut properties = Properties::default();
+fn from_variables() -> anyhow::Result<Lines> {
+    let mut settings = Lines::new();
     // A container's address can change under it, when it is reconnected to its network.
-    properties.set("quorumListenOnAllIPs", "true");
+    settings.insert("quorumListenOnAllIPs".to_owned(), "true".to_owned());
     for (name, key, default) in VARIABLES {
         if let Some(value) = variable(name).or_else(|| (!default.is_empty()).then(|| default.to_owned())) {
-            properties.set(key, &value);
+            settings.insert(key.to_owned(), value);
         }
     }
     let servers = variable("ZOO_SERVERS").unwrap_or_else(|| "server.1=localhost:2888:3888;2181".to_owned());
@@ -60,8 +60,8 @@ fn from_variables() -> anyhow::Result<Properties> {
             let (key, value) = line
                 .split_once('=')
                 .with_context(|| format!("{name} has {line:?}, which is not key=value"))?;
-            properties.set(key, value);
+            settings.insert(key.to_owned(), value.to_owned());
         }
     }
-    Ok(properties)
+    Ok(settings)
 }

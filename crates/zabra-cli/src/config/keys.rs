@@ -6,6 +6,8 @@ pub(crate) enum Verdict {
     Honoured,
     /// What it is for does not arise, for this reason.
     Unneeded(&'static str),
+    /// It had no effect on ZooKeeper, for this reason, and so has none here.
+    Dead(&'static str),
     /// zabra lacks it, and can safely run without.
     Unsupported,
     /// zabra lacks it, and for this reason does not start.
@@ -13,7 +15,7 @@ pub(crate) enum Verdict {
 }
 
 /// The beginnings of keys, and why they are not needed.
-const UNNEEDED: [(&[&str], &str); 10] = [
+const UNNEEDED: [(&[&str], &str); 11] = [
     (
         &[
             "initLimit",
@@ -49,6 +51,7 @@ const UNNEEDED: [(&[&str], &str); 10] = [
     (&["forceSync", "fsync.warningthresholdms"], "every write is synced"),
     (&["sslQuorum", "ssl.quorum.", "portUnification"], "peers always use mutual TLS, keyed by the secret"),
     (&["requireClientAuthScheme"], "ZooKeeper ignores it too; sessionRequireClientSASLAuth requires SASL"),
+    (&["emulate353TTLNodes"], "TTL znodes in the form of ZooKeeper 3.5.3 are always imported"),
     (&["client.certReload"], "certificates are always reloaded"),
     (&["ssl.keyStore.type", "ssl.trustStore.type"], "a store's contents say what it is"),
     (

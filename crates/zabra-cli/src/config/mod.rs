@@ -5,7 +5,9 @@ mod jaas;
 mod jvm_flags;
 mod keys;
 mod properties;
+mod scripts;
 mod security;
+mod sources;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -16,7 +18,7 @@ use anyhow::{Context, bail, ensure};
 use zabra::{Builder, Member, Node, ServerLine, Settings};
 
 pub(crate) use self::keys::Verdict;
-use self::properties::Properties;
+use self::properties::{Properties, read_lines};
 
 /// Where a member's configuration is.
 #[derive(clap::Args)]
@@ -48,17 +50,18 @@ impl Source {
         Ok(config)
     }
 
-    /// As in ZooKeeper, the file overrides the JVM's flags.
+    /// A configuration, with whatever would keep a member from starting.
     pub(crate) fn examine(&self) -> anyhow::Result<Config> {
         if let Some(path) = &self.config {
-            let properties =
-                jvm_flags::read(path.parent().unwrap_or(path))?.overridden_by(Properties::read(path)?);
+            let file = read_lines(path)?;
+            let properties = sources::merge(jvm_flags::read(path.parent().unwrap_or(path))?, file)?;
             return interpret(properties, None).with_context(|| path.display().to_string());
         }
         let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
         let id =
             id.parse().with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
-        interpret(jvm_flags::read(&environment::conf_dir())?.overridden_by(environment::read()?), Some(id))
+        let flags = jvm_flags::read(&environment::conf_dir())?;
+        interpret(sources::merge(flags, environment::read()?)?, Some(id))
     }
 }
 
@@ -70,7 +73,12 @@ pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<Member> {
 /// `default_id` stands in for a missing `myid`.
 fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
     if let Some(path) = properties.take::<PathBuf>("dynamicConfigFile")? {
-        properties = properties.overridden_by(Properties::read(&path)?);
+        for (key, value) in read_lines(&path)? {
+            let is_about_members =
+                ["server.", "group.", "weight.", "version"].iter().any(|start| key.starts_with(start));
+            ensure!(is_about_members, "{} has {key}, which ZooKeeper takes only in zoo.cfg", path.display());
+            properties.set(&key, &value);
+        }
         properties.take::<String>("version")?;
     }
     let properties = &mut properties;

@@ -9,12 +9,19 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 
 use super::Verdict;
+use super::jvm_flags::SystemProperties;
+
+/// The keys of a file as they are spelled there, with their trimmed values.
+pub(super) type Lines = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub(super) struct Properties {
     /// The keys not taken yet, with their trimmed values.
     remaining: BTreeMap<String, String>,
-    taken: Vec<String>,
+    /// What has become of the others.
+    verdicts: BTreeMap<String, Verdict>,
+    /// Every system property that ZooKeeper's JVM would have been given, whether or not ZooKeeper reads it.
+    pub(super) system: SystemProperties,
 }
 
 /// A text file's contents: UTF-8 or whatever its byte-order mark says, or else ISO 8859-1, as Java writes it.
@@ -24,25 +31,32 @@ pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
     Ok(if is_malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text }.into_owned())
 }
 
+/// Reads a Java properties file.
+pub(super) fn read_lines(path: &Path) -> anyhow::Result<Lines> {
+    let text = read_text(path)?;
+    let mut lines = Lines::new();
+    java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+        .read_into(|key, value| drop(lines.insert(key.trim().to_owned(), value.trim().to_owned())))
+        .with_context(|| format!("cannot parse {}", path.display()))?;
+    Ok(lines)
+}
+
 impl Properties {
-    pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
-        let (text, mut properties) = (read_text(path)?, Self::default());
-        java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
-            .read_into(|key, value| properties.set(&key, &value))
-            .with_context(|| format!("cannot parse {}", path.display()))?;
-        Ok(properties)
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.remaining.get(key).map(String::as_str)
     }
 
-    /// ZooKeeper knows many keys as `zookeeper.<key>` too, and people write both.
     pub(super) fn set(&mut self, key: &str, value: &str) {
-        let key = key.trim();
-        self.remaining
-            .insert(key.strip_prefix("zookeeper.").unwrap_or(key).to_owned(), value.trim().to_owned());
+        self.remaining.insert(key.to_owned(), value.to_owned());
     }
 
-    pub(super) fn overridden_by(mut self, other: Self) -> Self {
-        self.remaining.extend(other.remaining);
-        self
+    pub(super) fn remove(&mut self, key: &str) {
+        self.remaining.remove(key);
+    }
+
+    /// Records that the setting spelled `name` has no effect.
+    pub(super) fn declare_dead(&mut self, name: &str, reason: &'static str) {
+        self.verdicts.insert(name.to_owned(), Verdict::Dead(reason));
     }
 
     pub(super) fn keys_starting_with(&self, prefix: &str) -> Vec<String> {
@@ -51,8 +65,8 @@ impl Properties {
 
     /// What became of each key. `judge` decides on those that were never taken.
     pub(super) fn verdicts(&self, judge: fn(&str, &str) -> Verdict) -> BTreeMap<String, Verdict> {
-        let taken = self.taken.iter().map(|key| (key.clone(), Verdict::Honoured));
-        taken.chain(self.remaining.iter().map(|(key, value)| (key.clone(), judge(key, value)))).collect()
+        let left_over = self.remaining.iter().map(|(key, value)| (key.clone(), judge(key, value)));
+        self.verdicts.clone().into_iter().chain(left_over).collect()
     }
 
     /// Takes a value and converts it. An empty value is the same as none.
@@ -61,11 +75,9 @@ impl Properties {
         key: &str,
         convert: impl Fn(&str) -> Result<T, E>,
     ) -> anyhow::Result<Option<T>> {
-        let value = self
-            .remaining
-            .remove(key)
-            .inspect(|_| self.taken.push(key.to_owned()))
-            .filter(|value| !value.is_empty());
+        let Some(value) = self.remaining.remove(key) else { return Ok(None) };
+        self.verdicts.insert(key.to_owned(), Verdict::Honoured);
+        let value = Some(value).filter(|value| !value.is_empty());
         value.map(|value| convert(&value).map_err(|error| anyhow!("{key} is {value:?}: {error}"))).transpose()
     }
 

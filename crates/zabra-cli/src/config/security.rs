@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use zabra::{ClientCertificates, Identity, KeyStore, Security, Tls};
 
 use super::properties::{Properties, read_text};
-use super::{host_and_port, jaas};
+use super::{host_and_port, jaas, sources};
 
 /// The last part of the class name of each provider that zabra has, and its scheme.
 const PROVIDERS: [(&str, &str); 4] = [
@@ -29,12 +29,16 @@ pub(super) fn security(properties: &mut Properties, has_tls: bool) -> anyhow::Re
     }
     security.extra_schemes.extend(has_tls.then(|| "x509".to_owned()));
 
-    let sasl_keys = properties.keys_starting_with("superUser").into_iter().map(|key| (key, "sasl"));
+    let sasl_keys =
+        properties.keys_starting_with("superUser").into_iter().filter(|key| sources::is_sasl_super_user(key));
     let other_keys = [
         ("DigestAuthenticationProvider.superDigest", "digest"),
         ("X509AuthenticationProvider.superUser", "x509"),
     ];
-    for (key, scheme) in other_keys.map(|(key, scheme)| (key.to_owned(), scheme)).into_iter().chain(sasl_keys)
+    for (key, scheme) in other_keys
+        .map(|(key, scheme)| (key.to_owned(), scheme))
+        .into_iter()
+        .chain(sasl_keys.map(|key| (key, "sasl")))
     {
         security.super_users.extend(properties.take::<String>(&key)?.map(|id| Identity::new(scheme, id)));
     }
@@ -42,8 +46,8 @@ pub(super) fn security(properties: &mut Properties, has_tls: bool) -> anyhow::Re
 
     let section = properties.take("sasl.serverconfig")?.unwrap_or_else(|| "Server".to_owned());
     if let Some(path) = properties.take::<PathBuf>("java.security.auth.login.config")? {
-        security.sasl_users =
-            jaas::users(&read_text(&path)?, &section).with_context(|| path.display().to_string())?;
+        security.sasl_users = jaas::users(&read_text(&path)?, &section, &properties.system)
+            .with_context(|| path.display().to_string())?;
     }
     security.allow_failed_sasl = properties.flag("allowSaslFailedClients")?.unwrap_or(false);
 

@@ -79,6 +79,19 @@ fn a_fuzzy_snapshot_comes_to_the_same_as_a_clean_one() {
 }
 
 #[test]
+fn ttl_znodes_of_either_form_are_imported_and_whatever_is_left_out_is_named() {
+    let more = [("/new", -1 << 56 | 7000), ("/old", i64::MIN | 9000), ("/orphan", SESSION + 1)];
+    let more = more.map(|(path, owner)| Znode { owner, ..znode(path, 3) });
+    let snapshot = seal(&unsealed_snapshot(&[&znodes()[..], &more].concat()));
+    let log = log(&[create(4, "/gone/brief", 1), delete(5, "/gone/brief"), create(6, "/gone/stray", 2)]);
+    let imported = import(&[("snapshot.3", &snapshot), ("log.4", &log)]).unwrap();
+    let lifetime = |path| imported.tree.node(path).map(|node| node.lifetime());
+    assert_eq!([lifetime("/new"), lifetime("/old")], [Some(Lifetime::Ttl(7000)), Some(Lifetime::Ttl(9000))]);
+    let left_out: Vec<&str> = imported.left_out.iter().map(|znode| znode.path.as_str()).collect();
+    assert_eq!(left_out, ["/gone/stray", "/orphan"]);
+}
+
+#[test]
 fn a_log_torn_at_any_byte_gives_its_whole_records() {
     let (log, first_end) = (updates(&[4, 5]), updates(&[4]).len());
     for (length, padding) in (0..log.len()).flat_map(|length| [(length, 0), (length, 500)]) {

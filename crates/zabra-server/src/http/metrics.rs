@@ -75,7 +75,11 @@ impl Collector for Readings {
         let counters = [
             ("elections", "New leaders that this member has learned of", progress.leader_changes),
             ("snapshots_installed", "Times it caught up from a snapshot", progress.snapshots_installed),
-            ("digest_mismatches", "Times its tree differed from the leader's", progress.digest_mismatches),
+            (
+                "digest_mismatches",
+                "Times its tree differed from another member's",
+                progress.digest_mismatches,
+            ),
         ];
         for (name, help, value) in counters {
             ConstCounter::new(value).encode(encoder.encode_descriptor(

@@ -46,17 +46,18 @@ pub async fn serve_http(server: Arc<Server>, listener: TcpListener) {
         .layer(middleware::from_fn_with_state(is_private, guard))
         .with_state(server);
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    loop {
-        let (socket, _) = zabra_consensus::accept(&listener).await;
-        let Ok(permit) = connections.clone().try_acquire_owned() else { continue };
+    let admit = move |socket, _| {
+        let permit = connections.clone().try_acquire_owned().ok()?;
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
         let connection =
             http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move {
-            (tokio::time::timeout(CONNECTION_TIMEOUT, connection).await.is_ok(), drop(permit))
-        });
-    }
+        Some(async move {
+            _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
+            drop(permit);
+        })
+    };
+    zabra_consensus::serve_connections(listener, admit).await;
 }
 
 /// On loopback, refuses names that a web page could have pointed there to read the answers.

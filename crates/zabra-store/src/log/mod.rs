@@ -86,7 +86,8 @@ impl Log {
         checkpointed: Option<LogId>,
         doubt: &Note,
     ) -> Result<Self, StoreError> {
-        let Recovered { index, end, synced, is_in_doubt } = recovery::recover(directory, owner, checkpointed)?;
+        let Recovered { index, end, synced, is_in_doubt } =
+            recovery::recover(directory, owner, checkpointed)?;
         if is_in_doubt {
             let path = segment::path(directory, end.segment);
             let text = format!("{} ended in unreadable bytes after byte {}", path.display(), end.offset);

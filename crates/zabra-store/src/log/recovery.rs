@@ -28,7 +28,11 @@ pub(super) struct Recovered {
 
 /// Indexes every record. Damage is passed over if the checkpoint, which reaches the entry `checkpointed`, makes up
 /// for it. Nothing on disk is changed.
-pub(super) fn recover(directory: &Path, owner: u64, checkpointed: Option<LogId>) -> Result<Recovered, StoreError> {
+pub(super) fn recover(
+    directory: &Path,
+    owner: u64,
+    checkpointed: Option<LogId>,
+) -> Result<Recovered, StoreError> {
     let synced = segment::read_marker(directory)?;
     let numbers = segment::list(directory)?;
     let missing = |number| StoreError::damaged(&segment::path(directory, number), "it is missing");
@@ -155,7 +159,8 @@ impl Replay {
 /// The first intact record after the damaged one at `damaged`.
 fn next_intact_record(contents: &[u8], damaged: Position) -> Option<Position> {
     // The record's own length is tried first, so that users' data is searched only if that is what was damaged.
-    let stated_end = damaged.offset as usize + segment::stated_length(contents.get(damaged.offset as usize..)?)?;
+    let stated_end =
+        damaged.offset as usize + segment::stated_length(contents.get(damaged.offset as usize..)?)?;
     let next = Position { offset: stated_end as u64, ..damaged };
     if contents.get(stated_end..).and_then(|bytes| segment::parse_record(bytes, next)).is_some() {
         return Some(next);

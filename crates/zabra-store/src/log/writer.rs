@@ -54,7 +54,12 @@ pub(super) struct Writer {
 
 impl Writer {
     /// Continues the log at `end`, dropping whatever lies beyond. It is known to be durable up to `synced`.
-    pub(super) fn open(directory: &Path, owner: u64, synced: Position, end: Position) -> Result<Self, StoreError> {
+    pub(super) fn open(
+        directory: &Path,
+        owner: u64,
+        synced: Position,
+        end: Position,
+    ) -> Result<Self, StoreError> {
         let (path, marker_path) = (segment::path(directory, end.segment), segment::marker_path(directory));
         let file = files::private_file().open(&path).at(&path)?;
         // The rest may have come from the page cache alone, and is about to be acknowledged. A sync is not enough:

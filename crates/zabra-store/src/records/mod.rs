@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use commands::{Command, decode_commands, encode_command};
 pub use entries::decode_entry;
-pub use pages::{decode_tree, encode_tree};
+pub use pages::{decode_tree, encode_tree, move_tree_to_epoch, version_of_tree};
 use zabra_proto as proto;
 pub use zabra_tree::{FIRST_VERSION, LATEST_VERSION, Version};
 use zabra_types::{Acl, Permissions};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use zabra_proto as proto;
-use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder};
+use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder, Version};
 
 use super::replies::{decode_replies, encode_replies};
 use super::{RecordError, decode_acl, encode_acl, invalid, known_kind, require_known};
@@ -16,7 +16,12 @@ const SESSION_PAGES: u64 = 1 << 32;
 
 /// A frozen tree's head and pages. Each page is encoded, and let go of, when it is asked for.
 pub fn encode_tree(frozen: Frozen) -> (Bytes, Pages<'static>) {
-    let head = proto::TreeHead { version: frozen.version, zxid: frozen.zxid, digest: frozen.digest };
+    let head = proto::TreeHead {
+        version: frozen.version,
+        keeps_epoch: frozen.keeps_epoch,
+        zxid: frozen.zxid,
+        digest: frozen.digest,
+    };
     let nodes = frozen.nodes.into_iter().map(|(number, page)| (u64::from(number), encode_nodes(&page)));
     let sessions = frozen.sessions.into_iter();
     let sessions = sessions.map(|(number, page)| (SESSION_PAGES + u64::from(number), encode_sessions(&page)));
@@ -35,10 +40,24 @@ pub fn decode_tree(head: Bytes, pages: PageReader<'_>) -> Result<Tree, RecordErr
     }
     let mut tree = builder.finish(head.zxid).map_err(invalid)?;
     tree.raise_version(head.version);
+    if head.keeps_epoch {
+        tree.keep_epoch();
+    }
     if tree.digest() != head.digest {
         return Err(invalid("the tree does not have the digest it was stored with"));
     }
     Ok(tree)
+}
+
+/// The ensemble version of the tree that has this head.
+pub fn version_of_tree(head: Bytes) -> Result<Version, RecordError> {
+    Ok(proto::TreeHead::decode(head).map_err(invalid)?.version)
+}
+
+/// The head of the same tree, with its zxids moved on to `epoch`.
+pub fn move_tree_to_epoch(head: Bytes, epoch: i64) -> Result<Bytes, RecordError> {
+    let head = proto::TreeHead::decode(head).map_err(invalid)?;
+    Ok(proto::TreeHead { zxid: head.zxid.max(epoch << 32), ..head }.encode_to_vec().into())
 }
 
 fn occupied<T>(page: &zabra_tree::Page<T>) -> impl Iterator<Item = (u32, &T)> {

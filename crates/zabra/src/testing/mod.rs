@@ -74,15 +74,15 @@ impl Cluster {
     }
 
     async fn launch(&self, id: u64, size: u64) -> Result<Node, NodeError> {
-        let node = Node::builder(id, self.directory.path().join(id.to_string()))
+        let mut builder = Node::builder(id, self.directory.path().join(id.to_string()))
             .members((1..=size).map(|other| (other, self.network.peer_address(id, other).to_string())))
             .secret(&self.secret)
             .peer_listener("127.0.0.1:0")
             .client_listener("127.0.0.1:0")
             .settings(self.settings.clone())
-            .threads(std::num::NonZero::<usize>::MIN)
-            .start()
-            .await?;
+            .threads(std::num::NonZero::<usize>::MIN);
+        builder.may_be_claimed = false;
+        let node = builder.start().await?;
         self.network.plug_in(id, node.peer_address().zip(node.client_address()));
         Ok(node)
     }

@@ -169,6 +169,34 @@ async fn a_stream_tells_nothing_unreadable_and_restarts_when_an_acl_alters_the_v
 }
 
 #[tokio::test]
+async fn a_stream_skips_all_below_a_znode_that_was_unreadable_at_the_time() {
+    on_both_transports(100, async |zk| {
+        let blind = [Acl::anyone(Permissions(Permissions::ALL.0 & !Permissions::READ.0))];
+        let before = zk.create("/outer", "", Persistent).await.unwrap().stat.czxid;
+        let live = zk.changes("/outer", Scope::Subtree, Start::Now).await.unwrap();
+        zk.with_acl(blind.clone()).create("/outer/private", "", Persistent).await.unwrap();
+        zk.create_all("/outer/private/open/deeper", "secret", Persistent).await.unwrap();
+        zk.set("/outer/private/open", "secret").await.unwrap();
+        // An ACL binds only its own znode, so a reader who knows the name may follow what lies below.
+        let mut inner =
+            zk.changes("/outer/private/open", Scope::Subtree, Start::After(before)).await.unwrap();
+        assert_eq!(next_changes(&mut inner).await.len(), 2);
+        zk.set_acl("/outer/private/open/deeper", blind).await.unwrap();
+        for path in ["/outer/private/open/deeper", "/outer/private/open", "/outer/private"] {
+            zk.delete(path).await.unwrap();
+        }
+        zk.create("/outer/private", "now open", Persistent).await.unwrap();
+
+        let replay = zk.changes("/outer", Scope::Subtree, Start::After(before)).await.unwrap();
+        for mut stream in [live, replay] {
+            let changes = next_changes(&mut stream).await;
+            assert_eq!(deeds(&changes), [(ChangeKind::Created, "/outer/private", &b"now open"[..])]);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn cancelling_a_read_or_dropping_another_stream_loses_no_change() {
     on_both_transports(100, async |zk| {
         let mut stream = zk.changes("/", Scope::Znode, Start::Now).await.unwrap();
