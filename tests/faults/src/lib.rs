@@ -1,8 +1,8 @@
 //! Checks zabra's promises while processes, links and disks fail.
 //!
 //! A run has three parts. Workloads record what their clients see in a history, the nemesis strikes the
-//! cluster with faults meanwhile, and checks then judge the history alone. [`Proxy`] and [`Shim`] are public
-//! because they can also make a network or a disk evenly slow, for benchmarks.
+//! cluster with faults meanwhile, and checks then judge the history alone. [`Proxy`], [`Shim`] and [`Disk`]
+//! are public because benchmarks and scripted tests use them too.
 
 mod checks;
 mod cluster;
@@ -28,4 +28,4 @@ mod workloads;
 
 pub use command::main;
 pub use proxy::{Direction, Proxy};
-pub use shim::Shim;
+pub use shim::{Control, Disk, Loss, Shim};

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
@@ -175,11 +175,18 @@ impl Ensemble {
     /// Starts a member's process without waiting for it to serve.
     #[track_caller]
     pub fn spawn(&mut self, member: usize) {
+        self.spawn_with(member, |_| {});
+    }
+
+    /// As [`spawn`](Self::spawn), with a last change to the command.
+    #[track_caller]
+    pub fn spawn_with(&mut self, member: usize, adjust: impl FnOnce(&mut Command)) {
         let Member { layout, runs, state } = &mut self.members[member];
         assert_eq!(*state, State::Down, "member {member} is already up");
         let name = format!("member {member} (myid {}), run {}", layout.id, runs.len() + 1);
         let mut command = self.server.command(&layout.config_file, &self.settings);
-        runs.push(Process::spawn(name, command.envs(self.environment.iter().cloned())));
+        adjust(command.envs(self.environment.iter().cloned()));
+        runs.push(Process::spawn(name, &mut command));
         *state = State::Running;
     }
 
@@ -234,6 +241,14 @@ impl Ensemble {
     #[track_caller]
     pub fn terminate(&mut self, member: usize) -> ExitStatus {
         self.end(member, Signal::TERM)
+    }
+
+    /// Waits for a member to exit by itself, and returns what its last run printed.
+    #[track_caller]
+    pub fn wait_for_exit(&mut self, member: usize) -> String {
+        self.process(member).wait();
+        self.members[member].state = State::Down;
+        self.process(member).output()
     }
 
     /// Freezes a member with SIGSTOP. Its sockets stay open and silent.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tempfile::TempDir;
 
-pub(crate) use self::power_loss::Loss;
+pub use self::power_loss::Loss;
 
 /// What a sync takes on a [`Disk`]: long enough for a power cut to fall inside one.
 const SYNC_TIME: Duration = Duration::from_micros(500);
@@ -51,21 +51,29 @@ impl Shim {
 
 /// The fields of `struct controls` in `shim.c`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Control {
+pub enum Control {
+    /// Is added to the time of day.
     ClockOffsetSeconds,
+    /// Is added to each sync.
     SyncDelayMicros,
+    /// Unless it is 0, writes fail with it.
     WriteErrno,
+    /// Unless it is 0, syncs fail with it.
     SyncErrno,
+    /// Unless it is 0, reads at an offset fail with it.
     ReadErrno,
     /// Counts creations, renames and deletions of files.
     ChangesUntilCrash,
+    /// Counts reads of sled's metadata. The one that takes it to 0 fails with `EIO`.
+    MetadataReadsUntilError,
+    /// Counts the failures.
     ErrorsGiven,
 }
 
 const CONTROLS_BYTES: usize = 8 * (Control::ErrorsGiven as usize + 1);
 
 /// One member's disk and clock, through all of its runs.
-pub(crate) struct Disk {
+pub struct Disk {
     directory: PathBuf,
     controls: File,
     /// One for each run since the disk last held all that was written. A kill alone loses nothing.
@@ -74,7 +82,7 @@ pub(crate) struct Disk {
 
 impl Disk {
     /// `directory` must be on the same file system as the member's data.
-    pub(crate) fn new(directory: &Path) -> io::Result<Self> {
+    pub fn new(directory: &Path) -> io::Result<Self> {
         fs::create_dir_all(directory.join("pins"))?;
         let controls = File::create_new(directory.join("controls"))?;
         controls.set_len(CONTROLS_BYTES as u64)?;
@@ -86,7 +94,7 @@ impl Disk {
     }
 
     /// Puts the process of `command` on this disk.
-    pub(crate) fn attach(&mut self, shim: &Shim, command: &mut Command) {
+    pub fn attach(&mut self, shim: &Shim, command: &mut Command) {
         let journal = self.directory.join(format!("journal-{}", self.journals.len()));
         command.envs(shim.slow_sync_environment(SYNC_TIME));
         command.env("ZABRA_SHIM_CONTROLS", self.directory.join("controls"));
@@ -94,22 +102,25 @@ impl Disk {
         self.journals.push(journal);
     }
 
-    pub(crate) fn set(&self, control: Control, value: i64) -> io::Result<()> {
+    /// Changes a control, at once, also for a process that is running.
+    pub fn set(&self, control: Control, value: i64) -> io::Result<()> {
         self.controls.write_all_at(&value.to_ne_bytes(), 8 * control as u64)
     }
 
-    pub(crate) fn errors_given(&self) -> io::Result<i64> {
+    /// How many calls have been made to fail.
+    pub fn errors_given(&self) -> io::Result<i64> {
         let mut bytes = [0; 8];
         self.controls.read_exact_at(&mut bytes, 8 * Control::ErrorsGiven as u64)?;
         Ok(i64::from_ne_bytes(bytes))
     }
 
-    pub(crate) fn heal(&self) -> io::Result<()> {
+    /// Resets every control.
+    pub fn heal(&self) -> io::Result<()> {
         self.controls.write_all_at(&[0; CONTROLS_BYTES], 0)
     }
 
     /// Drops or tears what the stopped member had not synced. Returns how many changes were at stake.
-    pub(crate) fn lose_power(&mut self, loss: Loss, random: &mut Rng) -> io::Result<usize> {
+    pub fn lose_power(&mut self, loss: Loss, random: &mut Rng) -> io::Result<usize> {
         let at_stake = power_loss::apply(&self.journals, &self.pins(), loss, random)?;
         self.write_back().map(|()| at_stake)
     }

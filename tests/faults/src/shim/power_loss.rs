@@ -3,6 +3,9 @@
 //! Of a file's unsynced writes, any of the 512-byte sectors may be missing, and its length may be the old one.
 //! Of a directory's unsynced creations, renames and deletions, only some first few survive. Syncing a file
 //! does nothing for its name. Making and removing a directory count as durable at once.
+//!
+//! When a sync fails, Linux marks the pages clean. They can still be read, but no later sync saves one unless it has
+//! been written to again.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,17 +16,21 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 
 const SECTOR_BYTES: usize = 512;
+const PAGE_BYTES: usize = 4096;
 
 // `enum kind` in `shim.c`.
 const CHANGED: u64 = 1;
 const SYNCED: u64 = 2;
 const CREATED: u64 = 3;
 const RENAMED: u64 = 4;
+const SYNC_FAILED: u64 = 6;
 
 /// How much of what was not synced is lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loss {
+pub enum Loss {
+    /// All of it.
     Total,
+    /// Some sectors and some changes of directories.
     Partial,
 }
 
@@ -31,22 +38,48 @@ pub(crate) enum Loss {
 type Place = (usize, u64);
 
 enum Change {
-    Contents { offset: usize, old_length: usize, old_bytes: Vec<u8> },
+    Contents { offset: usize, length: usize, old_length: usize, old_bytes: Vec<u8> },
     Created { path: PathBuf, file: u64 },
     Renamed { path: PathBuf, from: PathBuf, file: u64, replaced: u64 },
     Unlinked { path: PathBuf, file: u64 },
 }
 
+/// What the disk lacks of one file or directory.
+#[derive(Default)]
+struct Unsynced {
+    changes: Vec<(Place, Change)>,
+    /// By page, the offsets and bytes that the disk still has where a failed sync has dropped a write.
+    dropped: BTreeMap<usize, BTreeMap<usize, u8>>,
+}
+
+impl Unsynced {
+    fn drop_writes_before(&mut self, end: Place) {
+        for (_, change) in self.changes.iter().filter(|(place, _)| *place < end) {
+            let Change::Contents { offset, length, old_bytes, .. } = change else { continue };
+            for (at, &old) in (*offset..offset + length).zip(old_bytes.iter().chain(std::iter::repeat(&0))) {
+                self.dropped.entry(at / PAGE_BYTES).or_default().entry(at).or_insert(old);
+            }
+        }
+    }
+
+    /// A page that is written to is dirty again, with all that it holds.
+    fn dirty(&mut self, offset: usize, length: usize) {
+        let pages = offset / PAGE_BYTES..(offset + length).div_ceil(PAGE_BYTES);
+        // A length of 0 stands for a truncation.
+        self.dropped.retain(|page, _| if length == 0 { *page < pages.start } else { !pages.contains(page) });
+    }
+}
+
 /// The unsynced changes to each file and directory, by inode.
-fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Vec<(Place, Change)>>> {
-    let mut changes: BTreeMap<u64, Vec<(Place, Change)>> = BTreeMap::new();
+fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Unsynced>> {
+    let mut changes: BTreeMap<u64, Unsynced> = BTreeMap::new();
     for (run, journal) in journals.iter().enumerate().filter(|(_, journal)| journal.exists()) {
         let contents = fs::read(journal)?;
         let mut rest = contents.as_slice();
         for number in 0.. {
             // A kill can cut the last record short, and then its change was never made.
-            let Some((header, after)) = rest.split_first_chunk::<40>() else { break };
-            let [kind, inode, first, second, length] =
+            let Some((header, after)) = rest.split_first_chunk::<48>() else { break };
+            let [kind, inode, first, second, length, changed_length] =
                 std::array::from_fn(|field| u64::from_ne_bytes(header.as_chunks().0[field]));
             let Some((payload, after)) = after.split_at_checked(length as usize) else { break };
             rest = after;
@@ -54,19 +87,28 @@ fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Vec<(Place, Change
             let pending = changes.entry(inode).or_default();
             let change = match kind {
                 SYNCED => {
-                    pending.retain(|(place, _)| *place >= (run, first));
+                    pending.changes.retain(|(place, _)| *place >= (run, first));
                     continue;
                 }
-                CHANGED => Change::Contents {
-                    offset: first as usize,
-                    old_length: second as usize,
-                    old_bytes: payload.to_vec(),
-                },
+                SYNC_FAILED => {
+                    pending.drop_writes_before((run, first));
+                    continue;
+                }
+                CHANGED => {
+                    let (offset, length) = (first as usize, changed_length as usize);
+                    pending.dirty(offset, length);
+                    Change::Contents {
+                        offset,
+                        length,
+                        old_length: second as usize,
+                        old_bytes: payload.to_vec(),
+                    }
+                }
                 CREATED => Change::Created { path: path(0), file: first },
                 RENAMED => Change::Renamed { path: path(0), from: path(1), file: first, replaced: second },
                 _ => Change::Unlinked { path: path(0), file: first },
             };
-            pending.push(((run, number), change));
+            pending.changes.push(((run, number), change));
         }
     }
     Ok(changes)
@@ -75,13 +117,21 @@ fn unsynced(journals: &[PathBuf]) -> io::Result<BTreeMap<u64, Vec<(Place, Change
 /// Returns how many changes were not synced.
 pub(super) fn apply(journals: &[PathBuf], pins: &Path, loss: Loss, random: &mut Rng) -> io::Result<usize> {
     let (mut at_stake, mut lost_entries) = (0, Vec::new());
-    for (inode, changes) in unsynced(journals)? {
+    for (inode, Unsynced { changes, dropped }) in unsynced(journals)? {
         let (contents, mut entries): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|(_, change)| matches!(change, Change::Contents { .. }));
         at_stake += contents.len() + entries.len();
         let pin = pins.join(inode.to_string());
         if !contents.is_empty() && pin.exists() {
             tear(&pin, &contents, loss, random)?;
+        }
+        if !dropped.is_empty() && pin.exists() {
+            let mut bytes = fs::read(&pin)?;
+            let length = bytes.len();
+            for (at, old) in dropped.into_values().flatten().filter(|(at, _)| *at < length) {
+                bytes[at] = old;
+            }
+            fs::write(&pin, bytes)?;
         }
         let lost = entries.split_off(if loss == Loss::Total { 0 } else { random.usize(..=entries.len()) });
         lost_entries.extend(lost.into_iter().map(|(place, change)| (place, inode, change)));
@@ -97,7 +147,7 @@ fn tear(file: &Path, changes: &[(Place, Change)], loss: Loss, random: &mut Rng) 
     let written = fs::read(file)?;
     let mut survived = written.clone();
     for (_, change) in changes.iter().rev() {
-        if let Change::Contents { offset, old_length, old_bytes } = change {
+        if let Change::Contents { offset, old_length, old_bytes, .. } = change {
             survived.resize(*old_length, 0);
             survived.iter_mut().skip(*offset).zip(old_bytes).for_each(|(byte, old)| *byte = *old);
         }

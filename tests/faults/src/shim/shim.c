@@ -34,13 +34,14 @@
 
 // The same order as `Control` in mod.rs.
 struct controls {
-    int64_t clock_offset_s, sync_delay_us, write_errno, sync_errno, read_errno, changes_until_crash, errors_given;
+    int64_t clock_offset_s, sync_delay_us, write_errno, sync_errno, read_errno, changes_until_crash;
+    int64_t metadata_reads_until_error, errors_given;
 };
 
 // The same as in power_loss.rs.
-enum kind { CHANGED = 1, SYNCED, CREATED, RENAMED, UNLINKED };
+enum kind { CHANGED = 1, SYNCED, CREATED, RENAMED, UNLINKED, SYNC_FAILED };
 struct record {
-    uint64_t kind, inode, first, second, payload_length;
+    uint64_t kind, inode, first, second, payload_length, changed_length;
 };
 
 static struct controls no_controls;
@@ -89,7 +90,7 @@ static void note(struct record record, const void *payload) {
     require(writev(journal, parts, 2) == (ssize_t)(sizeof record + record.payload_length), "the shim's journal");
     records++;
     // Most changes are appends to the log, which have crash points of their own.
-    if (record.kind >= CREATED && controls->changes_until_crash && !--controls->changes_until_crash)
+    if (record.kind >= CREATED && record.kind <= UNLINKED && controls->changes_until_crash && !--controls->changes_until_crash)
         _exit(CRASH_POINT_EXIT_CODE);
 }
 
@@ -109,10 +110,11 @@ static void note_change_at(const char *path, uint64_t offset, uint64_t length) {
     int reader = REAL(open64)(path, O_RDONLY | O_CLOEXEC);
     require(reader >= 0 && fstat(reader, &status) == 0, path);
     uint64_t size = status.st_size, present = offset < size ? size - offset : 0;
+    uint64_t changed_length = length == UINT64_MAX ? 0 : length;
     if (length > present) length = present;
     char *old = malloc(length + 1);
     require(old && REAL(pread64)(reader, old, length, offset) == (ssize_t)length, path);
-    note((struct record){CHANGED, pin(path), offset, size, length}, old);
+    note((struct record){CHANGED, pin(path), offset, size, length, changed_length}, old);
     free(old);
     close(reader);
 }
@@ -168,6 +170,19 @@ ssize_t pread64(int file, void *bytes, size_t length, off64_t offset) {
     return error ? refuse(error) : REAL(pread64)(file, bytes, length, offset);
 }
 
+static int is_in_sleds_metadata(int file) {
+    char link[32], path[PATH_MAX] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/checkpoint/metadata/");
+}
+
+ssize_t read(int file, void *bytes, size_t length) {
+    volatile int64_t *countdown = &controls->metadata_reads_until_error;
+    if (*countdown > 0 && is_in_sleds_metadata(file) && __atomic_sub_fetch(countdown, 1, __ATOMIC_RELAXED) == 0)
+        return refuse(EIO);
+    return REAL(read)(file, bytes, length);
+}
+
 int ftruncate64(int file, off64_t length) {
     pthread_mutex_lock(&order);
     note_change(file, length, UINT64_MAX);
@@ -183,15 +198,14 @@ static int sync_with(int file, int (*real_sync)(int)) {
     int64_t delay_us = fixed_sync_delay_us + controls->sync_delay_us, error = controls->sync_errno;
     struct timespec delay = {delay_us / 1000000, delay_us % 1000000 * 1000};
     while (delay_us && nanosleep(&delay, &delay) != 0 && errno == EINTR) {}
-    if (error) return refuse(error);
-    if (journal < 0) return real_sync(file);
+    if (journal < 0) return error ? refuse(error) : real_sync(file);
     // The journal decides what survives, so the real disk is spared.
     struct stat status;
     if (fstat(file, &status) != 0) return -1;
     pthread_mutex_lock(&order);
-    note((struct record){SYNCED, status.st_ino, covered, 0, 0}, "");
+    note((struct record){error ? SYNC_FAILED : SYNCED, status.st_ino, covered, 0, 0}, "");
     pthread_mutex_unlock(&order);
-    return 0;
+    return error ? refuse(error) : 0;
 }
 
 int fsync(int file) { return sync_with(file, REAL(fsync)); }

@@ -10,10 +10,10 @@ mod beyond_zookeeper {
     use zabra_harness::{Client, Ensemble, PortBlock, Process, Signal, mode, wait_until};
 
     use crate::standalone;
-    use crate::support::{ZABRA, trio};
+    use crate::support::{self, trio};
 
     fn zabra(arguments: &[&str]) -> Process {
-        Process::spawn(format!("zabra {}", arguments[0]), Command::new(ZABRA).args(arguments))
+        Process::spawn(format!("zabra {}", arguments[0]), Command::new(support::zabra()).args(arguments))
     }
 
     #[track_caller]

@@ -13,7 +13,7 @@ use zabra_harness::{Client, Ensemble, EnsembleBuilder, MemberLayout, Server, wai
 use zabra_types::{Acl, Code, Create, NodeKind, Op, Permissions, Request, Response};
 
 use crate::java;
-use crate::support::{DIGEST_OF_U, ZABRA, wait_for_equal_digests};
+use crate::support::{DIGEST_OF_U, wait_for_equal_digests, zabra};
 
 /// Each member's `snapshot.compression.method`, which is also its files' suffix.
 const COMPRESSIONS: [&str; 3] = ["", "gz", "snappy"];
@@ -122,7 +122,7 @@ fn zookeepers_files(layout: &MemberLayout) -> BTreeMap<PathBuf, Vec<u8>> {
 
 /// What `zabra import --check` reports, if it succeeds.
 fn check_import(layout: &MemberLayout) -> Option<Value> {
-    let mut command = Command::new(ZABRA);
+    let mut command = Command::new(zabra());
     command
         .args(["--json", "import", "--check"])
         .arg(&layout.data_dir)
@@ -140,7 +140,7 @@ fn snapshot_in(report: &Value) -> (u64, &str) {
 
 /// A single zabra on a copy of one member's files.
 fn start_on_copy(layout: &MemberLayout) -> Ensemble {
-    let mut single = configured(Server::Zabra(ZABRA.into()), 1).prepare();
+    let mut single = configured(Server::Zabra(zabra()), 1).prepare();
     let home = |layout: &MemberLayout| layout.config_file.with_file_name("");
     for (path, contents) in zookeepers_files(layout) {
         let copy = home(single.layout(0)).join(path.strip_prefix(home(layout)).unwrap());
@@ -202,7 +202,7 @@ fn zabra_takes_over_from_killed_zookeepers_with_their_tree_sessions_and_locks() 
     let snapshots = files[0].keys().filter(|path| path.to_string_lossy().contains("/snapshot.")).count();
     assert!(snapshots >= 3, "{snapshots} snapshots");
 
-    ensemble.swap_server(Server::Zabra(ZABRA.into()));
+    ensemble.swap_server(Server::Zabra(zabra()));
     ensemble.start_all();
     (0..3).for_each(|member| assert_holds(&mut super_user(&ensemble, member), &tree));
     let mut owner = Client::resume(ensemble.address(1), &session).unwrap();
@@ -238,4 +238,45 @@ fn zabra_takes_over_from_killed_zookeepers_with_their_tree_sessions_and_locks() 
 
     // Only one member's files became the ensemble's tree.
     layouts.iter().for_each(|layout| assert_holds(&mut super_user(&start_on_copy(layout), 0), &tree));
+}
+
+#[test]
+fn a_second_migration_never_hides_what_zookeeper_wrote_in_between() {
+    let mut server = configured(Server::ZooKeeper, 1).start();
+    let layout = server.layout(0).clone();
+    let (marker, own_data) =
+        (layout.data_dir.join("zabra-imported"), [&layout.data_dir, &layout.data_log_dir]);
+    let swap_to = |server: &mut Ensemble, program: Server| {
+        server.kill(0);
+        server.swap_server(program);
+        server.spawn(0);
+    };
+    server.client(0).create("/first", "");
+    swap_to(&mut server, Server::Zabra(zabra()));
+    server.client(0).create("/on-zabra", "");
+
+    // Copying the files, as a move to another disk does, changes nothing in them.
+    server.kill(0);
+    zookeepers_files(&layout).into_iter().for_each(|(path, contents)| fs::write(path, contents).unwrap());
+    server.start(0);
+    assert_eq!(server.client(0).children("/"), ["first", "on-zabra", "zookeeper"]);
+
+    // The first release's marker says only when it was written.
+    let first_releases_marker = layout.config_file.with_file_name("first-releases-marker");
+    fs::write(&first_releases_marker, "format=1\n").unwrap();
+    swap_to(&mut server, Server::ZooKeeper);
+    server.client(0).create("/second", "");
+    swap_to(&mut server, Server::Zabra(zabra()));
+    assert!(server.wait_for_exit(0).contains("version-2 has changed"));
+    assert_eq!(check_import(&layout).unwrap()["changed"], true);
+    fs::rename(first_releases_marker, &marker).unwrap();
+    server.spawn(0);
+    assert!(server.wait_for_exit(0).contains("version-2 has changed"));
+    fs::remove_file(&marker).unwrap();
+    server.spawn(0);
+    assert!(server.wait_for_exit(0).contains("version-2 has changed"));
+
+    own_data.into_iter().for_each(|directory| fs::remove_dir_all(directory.join("zabra")).unwrap());
+    server.start(0);
+    assert_eq!(server.client(0).children("/"), ["first", "second", "zookeeper"]);
 }

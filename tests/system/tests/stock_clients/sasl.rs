@@ -13,7 +13,9 @@ fn sasl_users_get_their_own_rights_and_others_are_refused() {
         format!("{section} {{ {MODULE} username=\"{user}\" password=\"{password}\"; }};\n")
     };
     let sections = [
-        format!("Server {{\n  {MODULE}\n  user_ann=\"a;1\"\n  user_bob=\"b\"\n  user_root=\"r\";\n}};\n"),
+        format!(
+            "Server {{\n  {MODULE}\n  user_ann=\"a;1\"\n  user_bob=\"${{bob.password}}\"\n  user_root=\"r\";\n}};\n"
+        ),
         login("Ann", "ann", "a;1"),
         login("Bob", "bob", "b"),
         login("Root", "root", "r"),
@@ -27,7 +29,7 @@ fn sasl_users_get_their_own_rights_and_others_are_refused() {
         .set("authProvider.1", "org.apache.zookeeper.server.auth.SASLAuthenticationProvider")
         .environment(
             "SERVER_JVMFLAGS",
-            format!("-Djava.security.auth.login.config={path} -Dzookeeper.superUser=root"),
+            format!("-Djava.security.auth.login.config={path} -Dzookeeper.superUser=root -Dbob.password=b"),
         );
     let (offering, requiring) =
         (builder.clone().start(), builder.set("sessionRequireClientSASLAuth", true).start());

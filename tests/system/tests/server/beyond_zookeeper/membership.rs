@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use zabra_harness::request::watch_data;
-use zabra_harness::{Ensemble, Mode, mode, wait_until};
-use zabra_types::EventKind;
+use zabra_harness::{Ensemble, Mode, PortBlock, mode, wait_until};
+use zabra_types::{Code, EventKind, Reconfig, Request};
 
 use super::load::Load;
 use super::program::Zabra;
@@ -207,6 +207,29 @@ fn a_change_that_would_lose_the_quorum_or_makes_no_sense_is_refused() {
     ensemble.kill(1);
     zabra.refuses(&["member", "remove", "1"], "that would leave no member to vote");
     load.assert_nothing_lost(&ensemble);
+}
+
+#[test]
+fn of_two_reconfigs_that_expect_the_same_version_exactly_one_succeeds() {
+    let ensemble = trio().set("reconfigEnabled", true).set("skipACL", "yes").start();
+    let (mut clients, spare) = ([0, 1, 2].map(|member| ensemble.client(member)), PortBlock::reserve());
+    for round in 0..6 {
+        clients[0].sync();
+        let version = clients[0].stat("/zookeeper/config").unwrap().mzxid;
+        let racers = [round % 3, (round + 1) % 3];
+        for (place, racer) in racers.into_iter().enumerate() {
+            let number = 2 * round + place;
+            let joining =
+                Some(format!("server.{}={}:3888:observer", 10 + number, spare.address(number as u16)));
+            let request = Reconfig { joining, leaving: None, members: None, version };
+            clients[racer].send(&[Request::Reconfig(Box::new(request))]).unwrap();
+        }
+        let mut refusals = racers.map(|racer| clients[racer].next_reply().unwrap().result.err());
+        refusals.sort_by_key(Option::is_some);
+        assert_eq!(refusals, [None, Some(Code::BadVersion)], "round {round}");
+    }
+    clients[0].sync();
+    assert_eq!(clients[0].text("/zookeeper/config").matches("server.").count(), 3 + 6);
 }
 
 #[test]

@@ -3,13 +3,23 @@
 mod backup;
 mod commands;
 mod configuration;
+mod disks;
+mod doors;
 mod environment;
+mod founding;
+mod healing;
 mod http;
 mod limits;
+#[path = "../../support/load.rs"]
 mod load;
 mod lock;
+mod log_file;
 mod membership;
 mod overload;
 mod program;
+mod promises;
+#[path = "../../support/specimen.rs"]
+mod specimen;
 mod terminal;
+mod versions;
 mod znodes;

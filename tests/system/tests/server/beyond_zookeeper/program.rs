@@ -7,7 +7,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 use zabra_harness::Ensemble;
 
-use crate::support::ZABRA;
+use crate::support::zabra;
 
 /// The command with its global options, whatever the tests' own environment says.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ impl Zabra {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(ZABRA);
+        let mut command = Command::new(zabra());
         command.env_remove("ZABRA_AUTH").env_remove("ZABRA_SECRET_FILE").env("ZABRA_SERVER", &self.hosts);
         command.envs(self.secret_file.iter().map(|path| ("ZABRA_SECRET_FILE", path)));
         // The default is for people, and too short for a busy test machine.

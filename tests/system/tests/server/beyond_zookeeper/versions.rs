@@ -1,0 +1,143 @@
+//! Data from an earlier release, and messages from a later one.
+
+use std::path::Path;
+use std::process::Command;
+
+use futures_util::stream;
+use prost::Message;
+use tonic::transport::Channel;
+use zabra_consensus::{Secret, operator_channel};
+use zabra_harness::{Ensemble, wait_until};
+use zabra_proto::peer_client::PeerClient;
+use zabra_proto::{self as proto, Nothing};
+
+use super::log_file::Segment;
+use super::program::Zabra;
+use super::specimen;
+use crate::standalone;
+use crate::support::{figure, trio};
+
+const UNKNOWN_KIND: &str = "of a kind that this release does not know";
+
+/// Field 4 of an entry, holding an empty message.
+const UNKNOWN_PAYLOAD: [u8; 2] = [4 << 3 | 2, 0];
+
+#[test]
+fn the_data_and_the_backups_of_the_first_release_open_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/version-1.tar.gz");
+    assert!(
+        Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(folder.path()).status().unwrap().success()
+    );
+    specimen::assert_opens_whole(folder.path());
+}
+
+/// Plays a member of a newer release towards a real member.
+struct NewerPeer {
+    client: PeerClient<Channel>,
+    greeting: proto::Greeting,
+}
+
+impl NewerPeer {
+    async fn of(ensemble: &Ensemble, member: usize) -> Self {
+        let secret = std::fs::read(Zabra::operator_of(ensemble).secret_file.unwrap()).unwrap();
+        let channel = operator_channel(ensemble.address(member).to_string(), &Secret::new(&secret).unwrap());
+        let mut client = PeerClient::new(channel.unwrap());
+        let greeting = client.hello(Nothing {}).await.unwrap().into_inner();
+        Self { client, greeting }
+    }
+
+    /// A stream of one message that stays open.
+    fn request<T: Send>(&self, message: T) -> tonic::Request<impl stream::Stream<Item = T> + use<T>> {
+        let mut request =
+            tonic::Request::new(stream::StreamExt::chain(stream::iter([message]), stream::pending()));
+        let recipient = format!("{:x}/{:x}", self.greeting.ensemble, self.greeting.raft_id);
+        request.metadata_mut().insert("zabra-to", recipient.parse().unwrap());
+        request
+    }
+}
+
+/// With `zabra.maxEnsembleVersion` for a version that the leader knows and the ensemble is not at.
+#[tokio::test]
+async fn a_leader_refuses_a_command_that_some_member_could_not_apply() {
+    for (version, txns, hold) in
+        [(99, Vec::new(), false), (1, vec![proto::Txn::default()], false), (2, Vec::new(), true)]
+    {
+        let mut ensemble = if hold { trio().set("zabra.maxEnsembleVersion", 1) } else { trio() }.start();
+        let mut peer = NewerPeer::of(&ensemble, ensemble.leader()).await;
+        let commands =
+            proto::Commands { commands: vec![proto::Command { version, txns, ..Default::default() }] };
+        let request =
+            peer.request(proto::Batch { commands: commands.encode_to_vec().into(), ..Default::default() });
+
+        let refusal = peer.client.forward(request).await.unwrap_err();
+
+        assert_eq!(refusal.code(), tonic::Code::InvalidArgument, "{refusal}");
+        ensemble.kill_all();
+        ensemble.start_all();
+        ensemble.client(0).create("/after", "");
+    }
+}
+
+#[test]
+fn the_version_is_raised_only_once_every_member_allows_it() {
+    const HOLD: &str = "zabra.maxEnsembleVersion=1\n";
+    let mut ensemble = trio().prepare();
+    ensemble.edit_config(2, |text| text + HOLD);
+    ensemble.start_all();
+    let version = |ensemble: &Ensemble, member| figure(ensemble, member, "zk_ensemble_version");
+    // A member that is down may come back as it was.
+    ensemble.terminate(2);
+    let leader = ensemble.leader();
+    ensemble.terminate(leader);
+    ensemble.start(leader);
+    ensemble.client(leader).create("/meanwhile", "");
+    assert_eq!(version(&ensemble, leader), Some(1));
+
+    ensemble.edit_config(2, |text| text.replace(HOLD, ""));
+    ensemble.start(2);
+    wait_until("the version to be raised", || (0..3).all(|member| version(&ensemble, member) == Some(2)));
+}
+
+#[tokio::test]
+async fn an_entry_of_an_unknown_kind_from_the_leader_stops_the_member() {
+    let mut ensemble = trio().start();
+    let follower = ensemble.followers()[0];
+    let mut peer = NewerPeer::of(&ensemble, follower).await;
+    let blank = proto::Entry { id: Some(proto::LogId { term: 99, index: 1000 }), payload: None };
+    let entries = vec![[blank.encode_to_vec(), UNKNOWN_PAYLOAD.to_vec()].concat().into()];
+    let vote = Some(proto::Vote { term: 99, candidate: 1, committed: true });
+    let request = peer.request(proto::AppendRequest { vote, entries, ..Default::default() });
+
+    let _stream = peer.client.append(request).await;
+
+    let last_words = ensemble.wait_for_exit(follower);
+    assert!(last_words.contains(UNKNOWN_KIND), "{last_words}");
+}
+
+#[test]
+fn an_entry_or_a_record_of_an_unknown_kind_in_the_log_stops_the_member_and_is_kept() {
+    let mut server = standalone().start();
+    server.client(0).create("/kept", "the last entry");
+    server.terminate(0);
+    let intact = Segment::last_of(&server, 0);
+    let (_, last_entry) = intact.find("the last entry");
+    let last =
+        proto::Entry::decode(&intact.bytes[last_entry.start + 13..last_entry.end]).unwrap().id.unwrap();
+    let next = proto::Entry { id: Some(proto::LogId { index: last.index + 1, ..last }), payload: None };
+    let end = intact.records().pop().unwrap().end;
+
+    for body in [[&[1][..], &next.encode_to_vec(), &UNKNOWN_PAYLOAD].concat(), vec![9, 9, 9]] {
+        let mut segment = Segment::last_of(&server, 0);
+        segment.bytes = [&intact.bytes[..end], &[0; 12], &body].concat();
+        segment.seal(end..segment.bytes.len());
+        segment.save();
+        server.spawn(0);
+        let last_words = server.wait_for_exit(0);
+        assert!(
+            last_words.contains(UNKNOWN_KIND) && last_words.contains(segment.path.to_str().unwrap()),
+            "{last_words}"
+        );
+        assert!(Segment::last_of(&server, 0).bytes == segment.bytes);
+    }
+}
