@@ -40,7 +40,7 @@ groups:
         expr: zabra_digest_mismatches_total > 0
         labels: {severity: critical}
         annotations:
-          summary: "The tree on {{ $labels.instance }} differs from the leader's. `zabra status` shows which is alone."
+          summary: "The tree on {{ $labels.instance }} has differed from another member's. The wrong one heals; keep its .old files for a bug report."
 
       - alert: ZabraSlowDisk
         expr: histogram_quantile(0.99, rate(zabra_sync_seconds_bucket[5m])) > 0.1
