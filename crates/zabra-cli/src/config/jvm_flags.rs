@@ -1,11 +1,11 @@
 //! Settings given to ZooKeeper as `-D` flags of its JVM, where its security settings often are.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
-use super::properties::read_text;
 use super::scripts::{self, Variables};
 
 /// The variables whose flags reach the JVM under Apache's `zkServer.sh`. The later wins. The JVM itself reads those
@@ -17,11 +17,10 @@ const VARIABLES: [&str; 5] =
 const SCRIPTS: [&str; 2] = ["zookeeper-env.sh", "java.env"];
 
 /// The variables that only Debian's and Kafka's launchers read.
-const OTHER_LAUNCHERS_VARIABLES: [&str; 2] = ["JAVA_OPTS", "KAFKA_OPTS"];
+const OTHER_LAUNCHERS_VARIABLES: [&str; 3] = ["JAVA_OPTS", "KAFKA_OPTS", "EXTRA_ARGS"];
 
-/// The script beside `zoo.cfg` that Debian's launchers evaluate, and the variables that they take from it.
+/// The script beside `zoo.cfg` that Debian's launchers evaluate instead.
 const DEBIAN_SCRIPT: &str = "environment";
-const DEBIAN_VARIABLES: [&str; 3] = ["JAVA_OPTS", "SERVER_JVMFLAGS", "JVMFLAGS"];
 
 /// Java system properties, under their full names.
 pub(super) type SystemProperties = BTreeMap<String, String>;
@@ -33,37 +32,56 @@ pub(super) struct Flags {
     pub(super) certain: SystemProperties,
     /// These were meant to, but a CRLF or a byte-order mark spoilt them.
     pub(super) spoilt: SystemProperties,
-    /// These did only under another launcher than Apache's. Each has the name of its variable.
-    pub(super) of_other_launchers: Vec<(&'static str, SystemProperties)>,
+    /// These did under some of ZooKeeper's launchers and not under others.
+    pub(super) uncertain: SystemProperties,
 }
 
-/// The flags in the environment, and in the scripts in `directory`.
-pub(super) fn read(directory: &Path) -> anyhow::Result<Flags> {
-    let names = [VARIABLES.as_slice(), &OTHER_LAUNCHERS_VARIABLES].concat();
-    let evaluated = scripts::evaluate(directory, &SCRIPTS, &names)?;
+/// The flags in the environment, and in the scripts that go with `config_file`.
+pub(super) fn read(config_file: &Path) -> anyhow::Result<Flags> {
+    let names = [OTHER_LAUNCHERS_VARIABLES.as_slice(), &VARIABLES].concat();
+    let beside = config_file.with_file_name("");
+    let directory = std::env::var_os("ZOOCFGDIR").map_or_else(|| beside.clone(), PathBuf::from);
     let mut flags = Flags::default();
-    for name in VARIABLES {
-        flags.certain.extend(properties_in(&evaluated.as_saved, name)?);
-        flags.spoilt.extend(properties_in(&evaluated.as_meant, name)?);
+    let is_debians = is_debians_script(&directory.join(DEBIAN_SCRIPT), &names)?;
+    let mut uncertain: Vec<(&Path, &[&str])> = Vec::new();
+    if beside.join(".").canonicalize().ok() != directory.join(".").canonicalize().ok() {
+        uncertain.push((&beside, &SCRIPTS));
     }
+    if is_debians {
+        uncertain.extend([(directory.as_path(), SCRIPTS.as_slice()), (&directory, &[DEBIAN_SCRIPT])]);
+    }
+    for (directory, scripts) in uncertain {
+        let evaluated = scripts::evaluate(config_file, directory, scripts, &names)?;
+        flags.uncertain.extend(properties_in_all(&evaluated.as_meant, &names)?);
+    }
+
+    let certain_scripts: &[&str] = if is_debians { &[] } else { &SCRIPTS };
+    let evaluated = scripts::evaluate(config_file, &directory, certain_scripts, &names)?;
+    flags.certain = properties_in_all(&evaluated.as_saved, &VARIABLES)?;
     flags.certain.retain(|_, value| !value.ends_with('\r'));
+    flags.spoilt = properties_in_all(&evaluated.as_meant, &VARIABLES)?;
     flags.spoilt.retain(|key, _| !flags.certain.contains_key(key));
-    for name in OTHER_LAUNCHERS_VARIABLES {
-        flags.of_other_launchers.push((name, properties_in(&evaluated.as_meant, name)?));
-    }
-    if is_debians_script(&directory.join(DEBIAN_SCRIPT))? {
-        let debian = scripts::evaluate(directory, &[DEBIAN_SCRIPT], &DEBIAN_VARIABLES)?;
-        for name in DEBIAN_VARIABLES {
-            flags.of_other_launchers.push((name, properties_in(&debian.as_meant, name)?));
-        }
-    }
+    flags.uncertain.extend(properties_in_all(&evaluated.as_meant, &OTHER_LAUNCHERS_VARIABLES)?);
     Ok(flags)
 }
 
-/// Other files have that name too, such as `/etc/environment`.
-fn is_debians_script(path: &Path) -> anyhow::Result<bool> {
-    let text = if path.is_file() { read_text(path)? } else { String::new() };
-    Ok(DEBIAN_VARIABLES.iter().any(|name| text.contains(name)))
+/// Other files have that name too, such as `/etc/environment` or one that only systemd may read.
+fn is_debians_script(path: &Path, variables: &[&str]) -> anyhow::Result<bool> {
+    let bytes = match std::fs::read(path) {
+        Err(error) if !path.is_file() || error.kind() == ErrorKind::PermissionDenied => return Ok(false),
+        bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(variables.iter().any(|name| text.contains(name)))
+}
+
+/// The later variable wins.
+fn properties_in_all(variables: &Variables, names: &[&str]) -> anyhow::Result<SystemProperties> {
+    let mut properties = SystemProperties::new();
+    for name in names {
+        properties.extend(properties_in(variables, name)?);
+    }
+    Ok(properties)
 }
 
 fn properties_in(variables: &Variables, name: &str) -> anyhow::Result<SystemProperties> {
@@ -74,6 +92,11 @@ fn properties_in(variables: &Variables, name: &str) -> anyhow::Result<SystemProp
     } else {
         text.split([' ', '\t', '\n']).map(str::to_owned).collect()
     };
+    if let Some(word) =
+        words.iter().find(|word| word.starts_with('@') || word.starts_with("-XX:VMOptionsFile="))
+    {
+        bail!("{name} has {word:?}, a file of flags that zabra does not read; put its settings in zoo.cfg");
+    }
     let properties = words.iter().filter_map(|word| word.strip_prefix("-D"));
     let pairs = properties.map(|property| property.split_once('=').unwrap_or((property, "")));
     Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())

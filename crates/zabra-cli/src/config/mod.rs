@@ -54,14 +54,14 @@ impl Source {
     pub(crate) fn examine(&self) -> anyhow::Result<Config> {
         if let Some(path) = &self.config {
             let file = read_lines(path)?;
-            let properties = sources::merge(jvm_flags::read(path.parent().unwrap_or(path))?, file)?;
+            let properties = sources::merge(jvm_flags::read(path)?, file);
             return interpret(properties, None).with_context(|| path.display().to_string());
         }
         let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
         let id =
             id.parse().with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
-        let flags = jvm_flags::read(&environment::conf_dir())?;
-        interpret(sources::merge(flags, environment::read()?)?, Some(id))
+        let flags = jvm_flags::read(&environment::conf_dir().join("zoo.cfg"))?;
+        interpret(sources::merge(flags, environment::read()?), Some(id))
     }
 }
 

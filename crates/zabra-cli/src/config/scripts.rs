@@ -16,7 +16,7 @@ pub(super) type Variables = BTreeMap<&'static str, String>;
 /// standard error, and nothing that they start can hold the real standard output open.
 const PROGRAM: &str = r#"
 zabra_mode=$1 zabra_names=$2 zabra_scripts=("${@:3}")
-set --
+set -- start-foreground
 exec 3>&1 1>&2
 for zabra_script in "${zabra_scripts[@]}"; do
     if [[ $zabra_mode == files ]]; then . "$zabra_script"; else . <(printf '%s\n' "$zabra_script"); fi 3>&-
@@ -37,8 +37,32 @@ pub(super) struct Evaluated {
     pub(super) as_meant: Variables,
 }
 
+/// The variables that ZooKeeper's launcher sets before it evaluates the scripts.
+type Surroundings = Vec<(&'static str, PathBuf)>;
+
+/// The launcher derives two of them from where it lies itself, which is beside `directory` unless the environment says
+/// otherwise. Scripts whose `text` needs those cannot be evaluated where there is no such place.
+fn surroundings(config_file: &Path, directory: &Path, text: &str) -> anyhow::Result<Surroundings> {
+    let mut variables =
+        vec![("ZOOCFGDIR", directory.to_owned()), ("ZOOCFG", std::path::absolute(config_file)?)];
+    let launchers = directory.join("../bin");
+    for (name, value) in [("ZOOBINDIR", &launchers), ("ZOOKEEPER_PREFIX", &directory.join(".."))] {
+        if std::env::var_os(name).is_none() {
+            ensure!(
+                launchers.is_dir()
+                    || !text.contains(&format!("${name}")) && !text.contains(&format!("${{{name}")),
+                "a script in {} needs {name}, which ZooKeeper's launcher set; set it in the environment",
+                directory.display()
+            );
+            variables.push((name, value.clone()));
+        }
+    }
+    Ok(variables)
+}
+
 /// The variables `names`, after those of the `scripts` in `directory` that exist have been evaluated in order.
 pub(super) fn evaluate(
+    config_file: &Path,
     directory: &Path,
     scripts: &[&str],
     names: &[&'static str],
@@ -47,20 +71,22 @@ pub(super) fn evaluate(
     let paths: Vec<PathBuf> =
         scripts.iter().map(|name| directory.join(name)).filter(|path| path.is_file()).collect();
     if paths.is_empty() {
-        let inherited: Variables =
-            names.iter().map(|&name| (name, std::env::var(name).unwrap_or_default())).collect();
+        let value_of = |name| std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+        let inherited: Variables = names.iter().map(|&name| (name, value_of(name))).collect();
         return Ok(Evaluated { as_saved: inherited.clone(), as_meant: inherited });
     }
-    let mut tidied: Vec<OsString> = Vec::new();
+    let mut tidied: Vec<String> = Vec::new();
     let mut are_tidy = true;
     for path in &paths {
         let text = read_text(path)?.replace("\r\n", "\n");
         are_tidy &= std::fs::read(path)? == text.as_bytes();
-        tidied.push(text.into());
+        tidied.push(text);
     }
+    let surroundings = surroundings(config_file, &directory, &tidied.concat())?;
+    let tidied: Vec<OsString> = tidied.into_iter().map(OsString::from).collect();
     let run = |mode: &str, scripts: &[OsString], errors: Stdio| {
         let listed: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-        run_bash(&directory, mode, names, scripts, errors)
+        run_bash(&surroundings, mode, names, scripts, errors)
             .with_context(|| format!("cannot evaluate {}", listed.join(" and ")))
     };
     let files: Vec<OsString> = paths.iter().map(OsString::from).collect();
@@ -70,7 +96,7 @@ pub(super) fn evaluate(
 }
 
 fn run_bash(
-    directory: &Path,
+    surroundings: &Surroundings,
     mode: &str,
     names: &[&'static str],
     scripts: &[OsString],
@@ -78,7 +104,7 @@ fn run_bash(
 ) -> anyhow::Result<Variables> {
     let mut bash = Command::new("bash");
     bash.args(["-c", PROGRAM, "bash", mode, &names.join(" ")]).args(scripts);
-    bash.env("ZOOCFGDIR", directory).stdin(Stdio::null()).stderr(errors);
+    bash.envs(surroundings.iter().cloned()).stdin(Stdio::null()).stderr(errors);
     let output = bash
         .output()
         .context("it takes bash; install bash, or put the settings in zoo.cfg and remove the script")?;

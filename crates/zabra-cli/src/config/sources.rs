@@ -3,8 +3,6 @@
 //! Real configurations are full of lines that ZooKeeper never read. Such a line is a fallback here: it never
 //! overrides one that ZooKeeper did read, and it is dead if it would let anyone do more.
 
-use anyhow::bail;
-
 use super::jvm_flags::{Flags, SystemProperties};
 use super::properties::{Lines, Properties};
 
@@ -60,7 +58,9 @@ fn settings_in(flags: &SystemProperties) -> impl Iterator<Item = (&str, &str)> {
 
 /// Takes a line that ZooKeeper did not read, for this `reason`. `name` is how the line spells the key.
 fn fall_back_on(properties: &mut Properties, name: &str, key: &str, value: &str, reason: &'static str) {
-    if opens_a_door(key, value) || properties.get(key).is_some_and(|live| live != value) {
+    // Where no port has TLS, a plain one is what the server is for.
+    let is_only_port = key == "clientPort" && properties.get("secureClientPort").is_none();
+    if (opens_a_door(key, value) && !is_only_port) || properties.get(key).is_some_and(|live| live != value) {
         properties.declare_dead(name, reason);
     } else {
         properties.set(key, value);
@@ -68,18 +68,13 @@ fn fall_back_on(properties: &mut Properties, name: &str, key: &str, value: &str,
 }
 
 /// As in ZooKeeper, the file overrides the JVM's flags.
-pub(super) fn merge(flags: Flags, file: Lines) -> anyhow::Result<Properties> {
+pub(super) fn merge(flags: Flags, file: Lines) -> Properties {
     let mut properties = Properties::default();
-    for (variable, other) in &flags.of_other_launchers {
-        for (key, value) in settings_in(other).filter(|(key, _)| !ONLY_IN_THE_FILE.contains(key)) {
-            let is_certain = settings_in(&flags.certain).any(|certain| certain == (key, value));
-            if opens_a_door(key, value) && !is_certain && !file.contains_key(key) {
-                bail!(
-                    "{variable} sets {key}, which loosens security, and only some of ZooKeeper's launchers read it \
-                     there; if it is meant, set it in zoo.cfg"
-                );
-            }
+    for (key, value) in settings_in(&flags.uncertain).filter(|(key, _)| !ONLY_IN_THE_FILE.contains(key)) {
+        if !opens_a_door(key, value) {
             properties.set(key, value);
+        } else if !settings_in(&flags.certain).any(|certain| certain == (key, value)) {
+            properties.declare_dead(&format!("-D{key}"), "only some of ZooKeeper's launchers read it there");
         }
     }
     // A script that was saved on Windows works like a clean one, short of opening the server to strangers.
@@ -126,12 +121,11 @@ pub(super) fn merge(flags: Flags, file: Lines) -> anyhow::Result<Properties> {
         }
     }
     properties.system = system_properties(flags, &file);
-    Ok(properties)
+    properties
 }
 
 /// What `${name}` can stand for in a JAAS file. ZooKeeper turns the lines of its file into system properties too.
 fn system_properties(flags: Flags, file: &Lines) -> SystemProperties {
-    let of_other_launchers = flags.of_other_launchers.into_iter().flat_map(|(_, properties)| properties);
     let of_file = file.iter().map(|(key, value)| (format!("zookeeper.{key}"), value.clone()));
-    of_other_launchers.chain(flags.spoilt).chain(flags.certain).chain(of_file).collect()
+    flags.uncertain.into_iter().chain(flags.spoilt).chain(flags.certain).chain(of_file).collect()
 }

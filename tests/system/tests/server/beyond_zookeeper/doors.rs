@@ -30,7 +30,11 @@ fn spawn_with(places: &[Place<'_>]) -> Ensemble {
         match *place {
             Line(line) => server.edit_config(0, |text| format!("{text}{line}\n")),
             Variable(name, value) => variables.push((name, value)),
-            File(name, text) => fs::write(home.join(name), text).unwrap(),
+            File(name, text) => {
+                let path = home.join(name);
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, text).unwrap();
+            }
         }
     }
     server.spawn_with(0, |command| _ = command.envs(variables).current_dir(home));
@@ -50,7 +54,7 @@ fn acls_are_switched_off_only_where_zookeeper_switches_them_off() {
     let branch = format!("if [ -n \"$RESCUE\" ]; then\n  SERVER_JVMFLAGS=\"$SERVER_JVMFLAGS {SKIP}\"\nfi\n");
     let (assigned, super_digest) =
         (format!("JVMFLAGS={SKIP}\n"), format!("DigestAuthenticationProvider.superDigest={DIGEST_OF_U}"));
-    let cases: [(&[Place<'_>], bool); 18] = [
+    let cases: [(&[Place<'_>], bool); 21] = [
         (&[Line("skipACL=yes")], true),
         (&[Variable("JVMFLAGS", SKIP)], true),
         (&[File("zookeeper-env.sh", &branch), Variable("RESCUE", "1")], true),
@@ -65,6 +69,9 @@ fn acls_are_switched_off_only_where_zookeeper_switches_them_off() {
         (&[Variable("JVMFLAGS", SKIP), Variable("_JAVA_OPTIONS", "-Dzookeeper.skipACL=no")], false),
         (&[Variable("JVMFLAGS", SKIP), File("java.env", "unset JVMFLAGS\n")], false),
         (&[File("zookeeper-env.sh", &branch)], false),
+        (&[Variable("KAFKA_OPTS", SKIP)], false),
+        (&[File("java.env", &assigned), File("environment", "JAVA_OPTS=-Xmx1g\n")], false),
+        (&[File("java.env", &assigned), Variable("ZOOCFGDIR", "elsewhere")], false),
         (&[File("java.env", &format!("UNUSED_FLAGS={SKIP}\n"))], false),
         (&[File("java.env", &format!("{assigned}JVMFLAGS=-Xmx1g\n"))], false),
         (&[File("java.env", &format!("rescue() {{ {assigned} }}\n"))], false),
@@ -86,7 +93,14 @@ fn required_sasl_is_required_wherever_a_launcher_or_the_jvm_reads_it() {
         "Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_a=\"p\"; };",
     );
     let (debian, windows) = (format!("JAVA_OPTS=\"{flags}\"\n"), format!("\u{feff}JVMFLAGS=\"{flags}\"\r\n"));
-    let cases: [&[Place<'_>]; 6] = [
+    let exported = format!("export JAVA_TOOL_OPTIONS=\"{flags}\"\n");
+    let on_start = format!("case $1 in start*) [ -f \"$ZOOCFG\" ] && JVMFLAGS=\"{flags}\";; esac\n");
+    let installed = format!("[ -f \"$ZOOKEEPER_PREFIX/conf/java.env\" ] && JVMFLAGS=\"{flags}\"\n");
+    let cases: [&[Place<'_>]; 10] = [
+        &[jaas, Variable("EXTRA_ARGS", flags)],
+        &[jaas, File("environment", &exported)],
+        &[jaas, File("java.env", &on_start)],
+        &[jaas, File("conf/java.env", &installed), File("bin/zkEnv.sh", ""), Variable("ZOOCFGDIR", "conf")],
         &[jaas, Variable("KAFKA_OPTS", flags)],
         &[jaas, Variable("JAVA_OPTS", flags)],
         &[jaas, Variable("JAVA_TOOL_OPTIONS", flags)],
@@ -110,8 +124,9 @@ fn a_line_that_zookeeper_ignores_allows_no_four_letter_word() {
 #[test]
 fn what_cannot_be_given_zookeepers_meaning_stops_the_member() {
     let jaas = File("jaas.conf", "Server { module required user_a=\"${a.password}\"; };");
-    let cases: [(&[Place<'_>], &str); 4] = [
-        (&[Variable("KAFKA_OPTS", SKIP)], "KAFKA_OPTS sets skipACL"),
+    let cases: [(&[Place<'_>], &str); 5] = [
+        (&[Variable("JVMFLAGS", "@flags")], "a file of flags"),
+        (&[File("conf/java.env", ". \"$ZOOBINDIR/x\"\n"), Variable("ZOOCFGDIR", "conf")], "needs ZOOBINDIR"),
         (
             &[jaas, Variable("JVMFLAGS", "-Djava.security.auth.login.config=jaas.conf")],
             "no JVM flag sets -Da.password",
