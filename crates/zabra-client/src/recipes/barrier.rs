@@ -14,7 +14,7 @@ const PARTY: &str = "party-";
 /// A gate that holds processes back until it opens: on request, or when enough have arrived. It stays open
 /// until it is [reset](Self::reset). Made by [`Client::barrier`].
 ///
-/// Its znode is the barrier's own. Setting that znode's data counts as opening and resetting the barrier.
+/// Its znode is the barrier's own, and stays until it is deleted. Setting that znode's data counts as opening and resetting the barrier.
 #[derive(Clone, Debug)]
 pub struct Barrier {
     client: Client,
@@ -39,13 +39,14 @@ impl Barrier {
     /// Waits until it is open, or has been open at any time since this call. Cancelling has no effect.
     pub async fn wait(&self) -> Result<(), Error> {
         let client = &self.client;
-        // Without the sync, a reset from before this call could pass for one after it.
-        let look = || async {
-            client.sync().await?;
-            client.exists(&self.path).await
-        };
-        let since = last_reset(client.persist(look).await?);
+        let since = client.persist(|| self.read_last_reset()).await?;
         client.persist(|| self.wait_in(client, since)).await
+    }
+
+    /// Without the sync, a reset from before this call could pass for one after it.
+    async fn read_last_reset(&self) -> Result<Zxid, Error> {
+        self.client.sync().await?;
+        Ok(last_reset(self.client.exists(&self.path).await?))
     }
 
     /// Waits until it is open, or has been reset after the write `since`.
@@ -71,7 +72,18 @@ impl Barrier {
     pub async fn arrive(&self, parties: usize) -> Result<(), Error> {
         // A party whose session expires arrives again, and keeps the time of its first arrival.
         let first_arrival = std::sync::OnceLock::new();
+        // The znode remembers the last reset, so it must not be a container, which goes with its last child.
+        let create = || self.client.create_all(&self.path, [], CreateMode::Persistent);
+        if self.client.persist(|| self.client.exists(&self.path)).await?.is_none() {
+            self.client.persist(create).await.tolerate(Code::NodeExists)?;
+        }
         let attempt = || async {
+            // A party that has already passed must not count in the next round.
+            if let Some(&arrived) = first_arrival.get()
+                && self.read_last_reset().await? > arrived
+            {
+                return Ok(());
+            }
             let ticket = Ticket::take(&self.client, &self.path, PARTY, &[]).await?;
             let arrived = *first_arrival.get_or_init(|| ticket.node.czxid);
             let client = &ticket.node.client;
