@@ -87,10 +87,15 @@ impl Marker {
         save().map_err(|error| failed(&path(data_dir), error))
     }
 
+    /// Whether the first release wrote it.
+    pub(super) fn has_only_its_time(&self) -> bool {
+        self.files.is_empty()
+    }
+
     /// Whether no file has been added or written to, which takes no reading. Files may have been deleted.
     pub(super) fn knows_every_file_of(&self, source: &Source) -> Result<bool, NodeError> {
         let is_known = |(file, modified_ms): &(String, i64)| {
-            if self.files.is_empty() { *modified_ms <= self.written_ms } else { self.files.contains(file) }
+            if self.has_only_its_time() { *modified_ms <= self.written_ms } else { self.files.contains(file) }
         };
         Ok(list(source)?.iter().all(is_known))
     }

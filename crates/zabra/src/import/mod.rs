@@ -9,7 +9,7 @@ use zabra_consensus::{Config, Failure, random_id};
 pub use zabra_import::LeftOut;
 use zabra_import::{ImportError, Source};
 use zabra_proto::Head;
-use zabra_store::{DataDirectory, StoreError};
+use zabra_store::{DataDirectory, StoreError, snapshot};
 
 use self::marker::Marker;
 use crate::seeding::save_seed;
@@ -88,8 +88,13 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
         }
         // An operator has chosen the seed over these files, or the member stopped just after importing them.
         (None, Some(source)) if has_seed => {
-            let last_zxid = source.read(|_, _| {}).ok().map(|found| found.last_zxid);
-            Marker::write(&config.data_dir, source, last_zxid)?;
+            let (seed, _pages) = snapshot::open(&directory.seed_path()).map_err(stored)?;
+            let found = source.read(|_, _| {}).ok();
+            let is_chosen = seed.needs_epoch;
+            if !is_chosen && found.as_ref().is_some_and(|found| found.rank != seed.zxid) {
+                return Err(two_histories(config));
+            }
+            Marker::write(&config.data_dir, source, found.map(|found| found.last_zxid))?;
         }
         (None, Some(source)) => {
             if !source.read(|_, _| {}).is_ok_and(|found| found.last_zxid == 0) {
@@ -106,6 +111,11 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
 
 fn require_unchanged(config: &Config, marker: &Marker, source: &Source) -> Result<(), NodeError> {
     if marker.knows_every_file_of(source)? {
+        // The time of a file is too weak a witness to go on relying on, since copying changes it.
+        if marker.has_only_its_time() {
+            let last_zxid = source.read(|_, _| {}).ok().map(|found| found.last_zxid);
+            Marker::write(&config.data_dir, source, last_zxid)?;
+        }
         return Ok(());
     }
     let found = source.read(|_, _| {}).ok().filter(|found| marker.has_seen(found));

@@ -277,6 +277,21 @@ fn a_second_migration_never_hides_what_zookeeper_wrote_in_between() {
     assert!(server.wait_for_exit(0).contains("version-2 has changed"));
 
     own_data.into_iter().for_each(|directory| fs::remove_dir_all(directory.join("zabra")).unwrap());
+    // This time the import never serves, because the member waits for two others.
+    let alone = fs::read_to_string(&layout.config_file).unwrap();
+    let ports = zabra_harness::PortBlock::reserve();
+    let peers = (1..=3).map(|id| format!("server.{id}={}:1\n", ports.address(id)));
+    server.edit_config(0, |text| format!("{text}{}", peers.collect::<String>()));
+    fs::write(layout.data_dir.join("myid"), "1").unwrap();
+    server.spawn(0);
+    wait_until("the import", || marker.exists());
+    server.edit_config(0, |_| alone);
+    swap_to(&mut server, Server::ZooKeeper);
+    server.client(0).create("/third", "");
+    fs::remove_file(&marker).unwrap();
+    swap_to(&mut server, Server::Zabra(zabra()));
+    assert!(server.wait_for_exit(0).contains("version-2 has changed"));
+    fs::remove_dir_all(layout.data_dir.join("zabra")).unwrap();
     server.start(0);
-    assert_eq!(server.client(0).children("/"), ["first", "second", "zookeeper"]);
+    assert_eq!(server.client(0).children("/"), ["first", "second", "third", "zookeeper"]);
 }
