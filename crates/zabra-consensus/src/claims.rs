@@ -5,7 +5,7 @@
 //! member there. That is a claim. A blank member waits for one before it founds anything.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
@@ -27,6 +27,8 @@ pub(crate) struct Claims {
     pub(crate) claimants: Mutex<Option<Vec<proto::Member>>>,
     /// In words, a claim by another ensemble that keeps this member from serving.
     pub(crate) rival: Mutex<Option<String>>,
+    /// When an ensemble that has a quorum last claimed this member.
+    pub(crate) last_with_quorum: Mutex<Option<Instant>>,
 }
 
 /// What a member is, as far as a claim on it is concerned.
@@ -63,6 +65,12 @@ pub(crate) fn receive(consensus: &Consensus, claim: ClaimRequest) -> Result<(), 
     let is_about_us = claim.member_id == consensus.nameplate.member_id;
     let is_known = ensemble_of(&theirs) == consensus.ensemble()
         || theirs.get_node(&consensus.nameplate.raft_id).is_some();
+    if is_about_us && claim.has_quorum {
+        *consensus.claims.last_with_quorum.lock() = Some(Instant::now());
+        if is_known {
+            consensus.address_book.update(&theirs)?;
+        }
+    }
     if !is_about_us || is_known {
         return Ok(());
     }

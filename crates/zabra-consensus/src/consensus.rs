@@ -17,6 +17,7 @@ use tonic::Status;
 use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
 use zabra_store::{Log, Notes};
 
+use crate::address_book::{self, AddressBook};
 use crate::claims::Claims;
 use crate::log_store::LogStore;
 use crate::network::Network;
@@ -47,6 +48,7 @@ pub struct Consensus {
     pub(crate) nameplate: Nameplate,
     pub(crate) log: Arc<Log>,
     pub(crate) notes: Notes,
+    pub(crate) address_book: AddressBook,
     pub(crate) peers: Arc<Peers>,
     pub(crate) acknowledgements: Arc<Acknowledgements>,
     pub(crate) vote_gate: Arc<VoteGate>,
@@ -105,12 +107,13 @@ impl Consensus {
         tasks: &mut JoinSet<()>,
     ) -> Result<Arc<Self>, Failure> {
         let tls = config.secret.as_ref().map(Tls::new).transpose()?;
+        let signals = Arc::new(Signals::default());
         let network = Network {
+            signals: signals.clone(),
             peers: Arc::new(Peers::new(tls.clone(), config.members.clone())),
             acknowledgements: Arc::default(),
             vote_gate: Arc::default(),
         };
-        let signals = Arc::new(Signals::default());
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(
             storage,
@@ -132,6 +135,7 @@ impl Consensus {
             nameplate: storage.nameplate,
             log: storage.log.clone(),
             notes: storage.notes.clone(),
+            address_book: AddressBook::new(storage.directory.addresses()),
             peers: network.peers,
             acknowledgements: network.acknowledgements,
             vote_gate: network.vote_gate,
@@ -152,6 +156,7 @@ impl Consensus {
         if let Some((listener, tls)) = listener.zip(tls) {
             tasks.spawn(service::listen(consensus.clone(), listener, tls));
             tasks.spawn(claims::run(consensus.clone()));
+            tasks.spawn(address_book::run(consensus.clone()));
         }
         tasks.spawn(view::run(consensus.clone(), view_sender));
         tasks.spawn(vote_gate::run(consensus.clone()));

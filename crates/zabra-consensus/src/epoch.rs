@@ -37,6 +37,11 @@ pub(crate) fn choose(mut clocks_ms: Vec<i64>, highest_zxid: i64) -> Choice {
     let by_clock = middle_ms / 1000;
     let by_data = (highest_zxid >> 32) + 1;
     if by_clock > LAST_EPOCH || by_data > by_clock + LONGEST_LEAD {
+        tracing::warn!(
+            "the clocks show epoch {by_clock} and the data has reached {}; check the clocks, since another restore of this \
+             data could repeat zxids",
+            by_data - 1
+        );
         return Choice { epoch: by_data + BLIND_MARGIN, wait: Duration::ZERO };
     }
     let epoch = by_clock.max(by_data);

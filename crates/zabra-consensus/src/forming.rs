@@ -32,6 +32,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
     let seed = consensus.seed.lock().clone();
     let metrics = consensus.raft.data_metrics().borrow_watched().clone();
+    let quiet_since = consensus.claims.last_with_quorum.lock().unwrap_or(consensus.started_at);
     Greeting {
         member_id: consensus.nameplate.member_id,
         raft_id: consensus.nameplate.raft_id,
@@ -43,7 +44,7 @@ pub(crate) fn greeting(consensus: &Consensus) -> Greeting {
         supported_version: LATEST_VERSION,
         allowed_version: consensus.config.max_version,
         clock_ms: Some(wall_clock_ms()),
-        awaits_claim: consensus.started_at.elapsed() < consensus.config.claim_patience,
+        awaits_claim: quiet_since.elapsed() < consensus.config.claim_patience,
         last_log_id: metrics.last_log.into_proto(),
         applied: metrics.last_applied.into_proto(),
         acknowledged: consensus.acknowledgements.all(),

@@ -28,7 +28,10 @@ pub(crate) fn decide<'a>(own: &Greeting, greetings: &'a [Greeting]) -> Result<So
         None if greetings.iter().any(|greeting| greeting.healing) => {
             return Err("a member has lost its data and no other has any; restore a backup".to_owned());
         }
-        None if greetings.iter().any(|greeting| greeting.awaits_claim) => {
+        // Several members that all have been emptied or given a seed are no accident.
+        _ if (best.is_none() || greetings.len() == 1)
+            && greetings.iter().any(|greeting| greeting.awaits_claim) =>
+        {
             return Err("waiting to hear whether an ensemble has these members already".to_owned());
         }
         _ => {}

@@ -3,6 +3,7 @@
 //! A member puts commands in its [`Outbox`]. They reach every member's [`Machine`] exactly once and in the
 //! order given, whatever happens to the leader in between. What they mean is no concern of this crate.
 
+mod address_book;
 mod claims;
 mod config;
 mod consensus;

@@ -23,7 +23,7 @@ use crate::convert::{Convert, encode_append};
 use crate::peers::{Lane, Peer, Peers, answer, cause_of};
 use crate::raft::{RaftId, Types, Vote};
 use crate::rollback::Acknowledgements;
-use crate::state_machine::{Image, Snapshot};
+use crate::state_machine::{Image, Signals, Snapshot};
 use crate::vote_gate::VoteGate;
 
 /// The longest piece of a snapshot in one message.
@@ -34,6 +34,7 @@ pub(crate) struct Network {
     pub(crate) peers: Arc<Peers>,
     pub(crate) acknowledgements: Arc<Acknowledgements>,
     pub(crate) vote_gate: Arc<VoteGate>,
+    pub(crate) signals: Arc<Signals>,
 }
 
 pub(crate) struct Link {
@@ -199,9 +200,14 @@ impl RaftNetworkV2<Types> for Link {
         let (mut peer, vote) = (self.peer(Lane::Bulk), Some(vote.into_proto()));
         let request =
             peer.request(chunks(snapshot.snapshot).map(move |bytes| proto::SnapshotChunk { vote, bytes }));
+        let installed = async {
+            // A copy of a disputed tree would count as a second witness for it.
+            self.network.signals.digests.undisputed().await;
+            peer.client.install_snapshot(request).await
+        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            response = peer.client.install_snapshot(request) => {
+            response = installed => {
                 response.map(|vote| SnapshotResponse::new(Vote::from_proto(vote.into_inner()))).map_err(unreachable)
             }
         }

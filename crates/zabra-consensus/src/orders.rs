@@ -144,7 +144,7 @@ impl Consensus {
             let attempt = async {
                 match leader {
                     Some(leader) if leader.raft_id == self.nameplate.raft_id => self.carry_out(relayed).await,
-                    Some(leader) => self.peers.admin(&leader.record).order(relayed).await.map(drop),
+                    Some(leader) => self.relay(relayed, &leader.record).await,
                     None => Err(ask_again("the ensemble has no leader")),
                 }
             };
@@ -170,6 +170,21 @@ impl Consensus {
                 }
             }
         }
+    }
+
+    async fn relay(&self, instruction: Instruction, leader: &proto::Member) -> Result<(), Status> {
+        let is_conditional = matches!(
+            &instruction.kind,
+            Some(Kind::Change(change)) if change.expected_version.is_some() || change.removes_others
+        );
+        // The first release would not see the condition, and would carry out the rest.
+        if is_conditional && self.peers.greet(leader).await.map_err(ask_again)?.supported_version == 0 {
+            return Err(invalid(format!(
+                "the leader cannot check this change; upgrade member {}",
+                leader.id
+            )));
+        }
+        self.peers.admin(leader).order(instruction).await.map(drop)
     }
 
     /// On the leader. `Unavailable` means that it is worth asking again.

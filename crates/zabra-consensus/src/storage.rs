@@ -1,5 +1,6 @@
 //! Opens a member's files and loads its state, or gives them up if they are damaged.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use zabra_proto::{Head, Nameplate, RenewRequest};
 use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
 
+use crate::address_book::AddressBook;
 use crate::log_store::LogStore;
 use crate::peers::{Lane, Peers, answer};
 use crate::secret::{Tls, random_id};
@@ -42,7 +44,7 @@ impl Storage {
     ) -> Result<Self, Failure> {
         match Self::load_if_trusted(config, &directory, machine) {
             Err(Failure::Store(damage @ StoreError::Damaged { .. }))
-                if peers_can_heal(config, &damage).await? =>
+                if peers_can_heal(config, &directory, &damage).await? =>
             {
                 tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
                 directory.abandon(config.id, random_id()?)?;
@@ -61,9 +63,6 @@ impl Storage {
         if let Some(cause) = storage.notes.distrust.read()? {
             return Err(StoreError::damaged(directory.path(), cause).into());
         }
-        // They are needed only later, when damage to one could no longer be healed.
-        storage.notes.doubt.read()?;
-        storage.notes.founded_alone.read()?;
         restore(machine, &storage.checkpoint.lock())?;
         Ok(storage)
     }
@@ -98,7 +97,11 @@ impl Storage {
         let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
         let applied = state.apply(Box::pin(entries)).await;
         applied.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
-        let Image { head, pages } = state.whole_image();
+        let Image { mut head, pages } = state.whole_image();
+        if let Some(cause) = storage.notes.distrust.read()? {
+            tracing::warn!("any other survivor's data is preferred to this member's, because {cause}");
+            head.applied = Some(zabra_proto::LogId::default());
+        }
         Ok((storage, head, pages))
     }
 
@@ -118,9 +121,26 @@ impl Storage {
     }
 }
 
-async fn peers_can_heal(config: &Config, damage: &StoreError) -> Result<bool, Failure> {
-    let others = || config.members.iter().filter(|member| member.id != config.id).map(Member::to_record);
-    let Some(secret) = config.secret.as_ref().filter(|_| others().count() > 0) else { return Ok(false) };
+async fn peers_can_heal(
+    config: &Config,
+    directory: &DataDirectory,
+    damage: &StoreError,
+) -> Result<bool, Failure> {
+    let Some(secret) = config.secret.as_ref().filter(|_| !config.members.is_empty()) else {
+        return Ok(false);
+    };
+    let address_book = AddressBook::new(directory.addresses());
+    // A claim may add to the addresses during the search.
+    let others = || {
+        let known = address_book.members().unwrap_or_default().into_iter();
+        let members = known.chain(config.members.iter().map(Member::to_record));
+        let others = members.filter(|member| member.id != config.id).map(|member| (member.id, member));
+        others.collect::<BTreeMap<_, _>>().into_values()
+    };
+    let is_shown_wrong = directory.is_distrusted();
+    if others().count() == 0 && !is_shown_wrong {
+        return Ok(false);
+    }
     tracing::warn!("{damage}; looking for a quorum among the other members");
     let peers = Peers::new(Some(Tls::new(secret)?), config.members.clone());
     let leads_a_quorum = async |record: zabra_proto::Member| {

@@ -124,6 +124,10 @@ async fn ask_the_others(consensus: &Consensus, is_in_doubt: bool) -> Result<Supp
         if is_of_this_ensemble {
             rollback::check_greeting(consensus, &greeting)?;
         }
+        // The first release does not say how far its log reaches.
+        if is_in_doubt && greeting.supported_version == 0 {
+            continue;
+        }
         // A voter whose directory has been replaced counts as heard, since what it held is gone for good.
         let is_its =
             |voter: &RaftId| membership.get_node(voter).is_some_and(|record| record.id == greeting.member_id);

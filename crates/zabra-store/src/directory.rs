@@ -91,6 +91,17 @@ impl DataDirectory {
         Notes { doubt: note("doubt"), distrust: note("distrust"), founded_alone: note("founded-alone") }
     }
 
+    /// Whether other members have shown these files to be wrong.
+    pub fn is_distrusted(&self) -> bool {
+        self.notes(0).distrust.path.exists()
+    }
+
+    /// The note of where the other members were last known to be. It holds whatever the Raft id, since it is needed
+    /// when the other files cannot be read.
+    pub fn addresses(&self) -> Note {
+        Note { path: self.root.join("addresses.note"), raft_id: 0 }
+    }
+
     /// Where snapshots wait between arriving and being installed. Emptied at each start.
     pub fn spool_path(&self) -> PathBuf {
         self.root.join("spool")
@@ -171,6 +182,8 @@ impl DataDirectory {
                 crate::faults::crash_point("data-set-aside");
             }
         }
+        let Notes { doubt, distrust, founded_alone } = self.notes(nameplate.raft_id);
+        [doubt, distrust, founded_alone].iter().try_for_each(Note::remove)?;
         Log::create(&log, nameplate.raft_id)
     }
 

@@ -20,12 +20,17 @@ pub struct Note {
 }
 
 impl Note {
-    /// The words that the note was written with, if it is there.
+    /// The words that the note was written with, if it is there. A damaged note is there all the same, and its words
+    /// then describe the damage.
     pub fn read(&self) -> Result<Option<String>, StoreError> {
         let Some(sealed) = if_present(fs::read(&self.path)).at(&self.path)? else { return Ok(None) };
-        let body = files::unseal(MAGIC, &sealed, &self.path)?;
-        let note = proto::Note::decode(body).map_err(|error| StoreError::damaged(&self.path, error))?;
-        Ok((note.raft_id == self.raft_id).then_some(note.text))
+        let note = files::unseal(MAGIC, &sealed, &self.path).and_then(|body| {
+            proto::Note::decode(body).map_err(|error| StoreError::damaged(&self.path, error))
+        });
+        match note {
+            Err(damage @ StoreError::Damaged { .. }) => Ok(Some(damage.to_string())),
+            note => note.map(|note| (note.raft_id == self.raft_id).then_some(note.text)),
+        }
     }
 
     /// Writes the note, durably.

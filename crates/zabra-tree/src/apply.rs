@@ -166,10 +166,9 @@ impl Tree {
         self.raise_version(KEPT_EPOCH_VERSION);
     }
 
-    /// Makes this the tree of another ensemble, whose epoch will be taken from the clock. Its sessions get a
+    /// Makes this the tree of another ensemble. Its sessions get a
     /// `password` that no client has: a client that resumed one would not know what was lost.
     pub fn start_anew(&mut self, password: [u8; PASSWORD_BYTES]) {
-        self.keep_epoch();
         for id in self.sessions().map(|session| session.id).collect::<Vec<SessionId>>() {
             self.sessions.update(id, |session| session.password = password);
         }

@@ -11,7 +11,7 @@ use zabra_proto::Head;
 use zabra_server::Replica;
 use zabra_store::records::{decode_tree, encode_tree};
 use zabra_store::{DataDirectory, snapshot};
-use zabra_tree::{Extent, Tree};
+use zabra_tree::{Extent, KEPT_EPOCH_VERSION, Tree};
 
 use crate::runner::on_own_thread;
 use crate::{Builder, NodeError, Settings, Zxid};
@@ -53,7 +53,7 @@ impl Builder {
         on_own_thread(async move {
             let directory = DataDirectory::lock(&config.data_dir, &config.log_dir)?;
             directory.require_blank()?;
-            plant(&directory, read_backup(&backup)?)
+            plant(&config, &directory, read_backup(&backup)?)
         })
         .await
     }
@@ -74,7 +74,7 @@ impl Builder {
         let config = self.into_plan()?.config;
         on_own_thread(async move {
             let (storage, old) = salvage(&config).await?;
-            let contents = plant(storage.directory(), old)?;
+            let contents = plant(&config, storage.directory(), old)?;
             storage.abandon()?;
             Ok(contents)
         })
@@ -111,10 +111,13 @@ async fn salvage(config: &Config) -> Result<(Storage, OldData), Failure> {
 }
 
 /// Cuts the data loose from the ensemble it comes from, and saves it as the seed.
-fn plant(directory: &DataDirectory, old: OldData) -> Result<Contents, Failure> {
+fn plant(config: &Config, directory: &DataDirectory, old: OldData) -> Result<Contents, Failure> {
     let contents = old.contents();
     let OldData { head, mut tree } = old;
     tree.start_anew(random_bytes()?);
+    if config.max_version >= KEPT_EPOCH_VERSION {
+        tree.keep_epoch();
+    }
     save_seed(directory, tree, Head { zxid: contents.zxid, needs_epoch: true, ..head })?;
     Ok(contents)
 }

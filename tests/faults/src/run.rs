@@ -214,7 +214,7 @@ fn compare_members(nemesis: &mut Nemesis<'_>) -> anyhow::Result<()> {
     for (member, condition) in nemesis.cluster.members.iter().zip(&nemesis.conditions) {
         let output = member.output();
         let complaints = [
-            (Promise::OneOrder, "differs from the leader's", false),
+            (Promise::OneOrder, "its tree differs from", false),
             // No crash, power cut or failed write may leave files that look damaged.
             (Promise::Durable, "looking for a quorum among the other members", condition.is_damaged),
             (Promise::Progress, "panicked at", condition.is_damaged),

@@ -5,6 +5,8 @@ use zabra_harness::request::*;
 use zabra_harness::{Ensemble, mode, wait_until};
 
 use super::disks::{SHIM, disk_of, spawn_on};
+use super::healing::Snapshot;
+use super::log_file::Segment;
 use super::program::Zabra;
 use crate::support::{figure, server, trio};
 
@@ -76,6 +78,52 @@ fn a_founder_that_learns_of_its_real_ensemble_stops_serving_and_joins_it_once_th
     wait_until_all_vote(&ensemble);
 }
 
+#[test]
+fn a_founder_whose_file_lists_only_itself_heals_from_the_members_that_were_added() {
+    let mut ensemble = grown(1, 3);
+    let snapshot = Snapshot::of(&mut ensemble, 0);
+    let home = ensemble.layout(0).data_dir.join("zabra");
+    for is_older_copy in [true, false] {
+        ensemble.client(0).set("/real", format!("{is_older_copy}").as_str());
+        Zabra::operator_of(&ensemble).text(&["leader", "transfer", "2"]);
+        ensemble.client(0).sync();
+        ensemble.kill(0);
+        if is_older_copy {
+            snapshot.restore(&mut ensemble, 0);
+        } else {
+            std::fs::write(home.join("nameplate"), "damaged").unwrap();
+        }
+
+        ensemble.spawn(0);
+
+        assert_eq!(ensemble.client(0).text("/real"), format!("{is_older_copy}"));
+        wait_until_all_vote(&ensemble);
+        assert!(!home.join("distrust.note").exists());
+    }
+}
+
+#[test]
+fn a_damaged_note_does_not_stop_a_single_server() {
+    let mut server = crate::standalone().start();
+    server.client(0).create("/kept", "");
+    server.kill(0);
+    let note = server.layout(0).data_dir.join("zabra/founded-alone.note");
+    let mut bytes = std::fs::read(&note).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(note, bytes).unwrap();
+    server.start(0);
+    assert_eq!(server.client(0).children("/"), ["kept", "zookeeper"]);
+}
+
+#[test]
+fn a_recovery_keeps_to_the_highest_version_allowed() {
+    let mut server = crate::standalone().set("zabra.maxEnsembleVersion", 1).start();
+    server.client(0).create("/kept", "");
+    server.kill(0);
+    recover_and_start(&mut server, &[0]);
+    assert_eq!(figure(&server, 0, "zk_ensemble_version"), Some(1));
+}
+
 fn recover_and_start(ensemble: &mut Ensemble, survivors: &[usize]) {
     for member in 0..ensemble.size() {
         if survivors.contains(&member) {
@@ -90,11 +138,25 @@ fn recover_and_start(ensemble: &mut Ensemble, survivors: &[usize]) {
 #[test]
 fn a_recovery_prefers_a_later_term_to_a_deposed_leaders_longer_log() {
     let mut ensemble = trio().start();
+    ensemble.client(0).create("/value", "old");
+    (0..3).for_each(|member| ensemble.client(member).sync());
+    ensemble
+        .followers()
+        .into_iter()
+        .chain([ensemble.leader()])
+        .for_each(|member| _ = ensemble.terminate(member));
+    let snapshots = [0, 1, 2].map(|member| Snapshot::of_stopped(&ensemble, member));
+    ensemble.start_all();
     let (deposed, followers) = (ensemble.leader(), ensemble.followers());
     let mut writer = ensemble.client(deposed);
-    writer.create("/value", "old");
-    followers.iter().for_each(|&member| ensemble.client(member).sync());
-    followers.iter().for_each(|&member| ensemble.kill(member));
+    // The followers voted for it and got nothing of its term, so the next leader's zxids have the same epoch as its.
+    for &member in &followers {
+        ensemble.kill(member);
+        snapshots[member].restore(&mut ensemble, member);
+        let mut segment = Segment::last_of(&ensemble, member);
+        segment.vote_in_next_term();
+        segment.save();
+    }
     writer.send(&vec![set_data("/value", "never committed"); 500]).unwrap();
     writer.connection().expect_close();
     ensemble.kill(deposed);
@@ -106,7 +168,8 @@ fn a_recovery_prefers_a_later_term_to_a_deposed_leaders_longer_log() {
             .refuses(&["--json", "recover", "--config", config(&ensemble, member)], "add --yes");
         serde_json::from_str::<serde_json::Value>(&report).unwrap()["zxid"].as_i64().unwrap()
     };
-    let highest = zxid(deposed).max(zxid(followers[0]));
+    let highest = zxid(deposed);
+    assert!(highest > zxid(followers[0]));
 
     recover_and_start(&mut ensemble, &[deposed, followers[0]]);
 

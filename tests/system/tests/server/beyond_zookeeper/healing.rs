@@ -80,19 +80,24 @@ fn a_leader_whose_tree_differs_gives_way_once_a_majority_can_tell() {
 }
 
 /// A copy of a member's directories, as a disk snapshot is.
-struct Snapshot(TempDir);
+pub struct Snapshot(TempDir);
 
 impl Snapshot {
-    fn of(ensemble: &mut Ensemble, member: usize) -> Self {
-        let (folder, layout) = (tempfile::tempdir().unwrap(), ensemble.layout(member).clone());
+    pub fn of(ensemble: &mut Ensemble, member: usize) -> Self {
         ensemble.pause(member);
+        let snapshot = Self::of_stopped(ensemble, member);
+        ensemble.unpause(member);
+        snapshot
+    }
+
+    pub fn of_stopped(ensemble: &Ensemble, member: usize) -> Self {
+        let (folder, layout) = (tempfile::tempdir().unwrap(), ensemble.layout(member));
         copy_folder(&layout.data_dir, &folder.path().join("data"));
         copy_folder(&layout.data_log_dir, &folder.path().join("log"));
-        ensemble.unpause(member);
         Self(folder)
     }
 
-    fn restore(&self, ensemble: &mut Ensemble, member: usize) {
+    pub fn restore(&self, ensemble: &mut Ensemble, member: usize) {
         ensemble.wipe(member);
         copy_folder(&self.0.path().join("data"), &ensemble.layout(member).data_dir);
         copy_folder(&self.0.path().join("log"), &ensemble.layout(member).data_log_dir);

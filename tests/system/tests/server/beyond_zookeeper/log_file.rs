@@ -4,8 +4,10 @@ use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zabra_harness::Ensemble;
+use zabra_proto::{LogState, Vote};
 
 /// A segment's header, and a record's length and checksum.
 const HEADER_BYTES: usize = 36;
@@ -53,6 +55,20 @@ impl Segment {
         let (prefix, body) = self.bytes[record].split_at_mut(PREFIX_BYTES);
         prefix[..4].copy_from_slice(&(body.len() as u32).to_le_bytes());
         prefix[4..].copy_from_slice(&xxh3_64_with_seed(body, seed).to_le_bytes());
+    }
+
+    /// Records a vote for nobody in the next term. The last record must be one of state, as after a clean stop.
+    pub fn vote_in_next_term(&mut self) {
+        let last = self.records().pop().unwrap();
+        let (kind, payload) = self.bytes[last.start + PREFIX_BYTES..last.end].split_at(1);
+        let state = LogState::decode(payload).unwrap();
+        let vote = Vote { term: state.vote.unwrap().term + 1, ..Vote::default() };
+        let state = LogState { vote: Some(vote), group: None, ..state };
+        let record = [&[0; PREFIX_BYTES], kind, &state.encode_to_vec()].concat();
+        let place = last.end..last.end + record.len();
+        self.bytes.resize(self.bytes.len().max(place.end), 0);
+        self.bytes[place.clone()].copy_from_slice(&record);
+        self.seal(place);
     }
 
     pub fn save(&self) {
