@@ -248,8 +248,10 @@ fn a_second_migration_never_hides_what_zookeeper_wrote_in_between() {
         (layout.data_dir.join("zabra-imported"), [&layout.data_dir, &layout.data_log_dir]);
     let swap_to = |server: &mut Ensemble, program: Server| {
         server.kill(0);
+        // ZooKeeper never answers a handshake that comes while it starts.
+        let begin = if program == Server::ZooKeeper { Ensemble::start } else { Ensemble::spawn };
         server.swap_server(program);
-        server.spawn(0);
+        begin(server, 0);
     };
     server.client(0).create("/first", "");
     swap_to(&mut server, Server::Zabra(zabra()));
