@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use zabra_host::task::Spawner;
+use zabra_host::thread::start_executor;
 use zabra_types::Request;
 
 use crate::tcp::TcpDialer;
@@ -70,18 +72,15 @@ impl Connector {
         let dialer = Box::new(TcpDialer::new(hosts)?);
         let (sender, prepared) = tokio::sync::oneshot::channel();
         let connector = self.clone();
-        let drive = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => {
-                let (client, driving) = driver::prepare(dialer, runtime.handle().clone(), &connector);
-                drop(sender.send(Ok(client)));
-                runtime.block_on(driving);
-            }
-            Err(error) => drop(sender.send(Err(error))),
+        let drive = async move || {
+            let (client, driving) = driver::prepare(dialer, Spawner::current(), &connector);
+            drop(sender.send(client));
+            driving.await;
+            || {}
         };
-        let no_thread =
-            |error: std::io::Error| Error::Disconnected(format!("cannot start the client: {error}"));
-        std::thread::Builder::new().name("zabra-client".to_owned()).spawn(drive).map_err(no_thread)?;
-        let mut client = prepared.await.map_err(|_| Error::Closed)?.map_err(no_thread)?;
+        let started = start_executor("zabra-client".to_owned(), 1, drive);
+        started.map_err(|error| Error::Disconnected(format!("cannot start the client: {error}")))?;
+        let mut client = prepared.await.map_err(|_| Error::Closed)?;
         if !chroot.is_empty() {
             client = client.chroot(chroot.trim())?;
         }

@@ -1,10 +1,11 @@
 //! The task behind a client: it connects, pings, and connects again.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::runtime::Handle;
-use tokio::time::{sleep, timeout};
+use zabra_host::entropy::random;
+use zabra_host::task::Spawner;
+use zabra_host::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::session::Session;
 use crate::transport::{DialError, Dialed, Dialer};
@@ -17,13 +18,13 @@ const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(500);
 /// How long a closing client waits for the ensemble to confirm. Without that, the session times out.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A client, and the future that must run on `runtime` for it to work.
+/// A client, and the future that must run on `spawner` for it to work.
 pub(crate) fn prepare(
     dialer: Box<dyn Dialer>,
-    runtime: Handle,
+    spawner: Spawner,
     connector: &Connector,
 ) -> (Client, impl Future<Output = ()> + Send + use<>) {
-    let session = Arc::new(Session::new(runtime, connector));
+    let session = Arc::new(Session::new(spawner, connector));
     let driver = Driver { session: session.clone(), dialer, asked_timeout: connector.session_timeout };
     (Client::new(session), driver.run(connector.connect_timeout.unwrap_or(connector.session_timeout)))
 }
@@ -95,7 +96,7 @@ impl Driver {
                 causes.sort();
                 self.session.declare_outage(&causes.join("; "));
             }
-            sleep(delay.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            sleep(delay / 2 + delay / 2000 * (random() % 1000) as u32).await;
             delay = LONGEST_RETRY_DELAY.min(2 * delay);
         }
     }
@@ -114,8 +115,7 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
         (books.id, books.timeout)
     };
     let (mut last_heard, mut replies) = (Instant::now(), 0);
-    let mut pings = tokio::time::interval(Duration::from_millis(1).max(session_timeout / 8));
-    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut next_ping = sleep(Duration::ZERO);
     loop {
         let state = session.books.lock().state;
         if state == SessionState::Closed {
@@ -134,7 +134,8 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
                 return true;
             }
             () = session.attention.notified() => {}
-            _ = pings.tick() => {
+            () = &mut next_ping => {
+                next_ping = sleep(Duration::from_millis(1).max(session_timeout / 8));
                 let (has_heard, is_unanswered) = {
                     let books = session.books.lock();
                     (std::mem::replace(&mut replies, books.replies) != books.replies, books.ping_sent.is_some())
@@ -163,7 +164,7 @@ async fn watch_tenure(session: &Session) {
         };
         let shrank = session.assurance_shrank.notified();
         match assured_until {
-            Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), shrank).await,
+            Some(deadline) => _ = timeout_at(deadline, shrank).await,
             None => shrank.await,
         }
     }

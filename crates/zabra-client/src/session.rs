@@ -2,11 +2,12 @@
 //! a session ends. The driver decides when those things happen.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::sync::{Notify, broadcast, oneshot, watch};
+use zabra_host::task::Spawner;
+use zabra_host::time::Instant;
 use zabra_types::{Code, Inbox, Line, Reply, Request, SessionId, WatchEvent, Zxid};
 use zabra_wire::{ConnectRequest, ConnectResponse, PING_XID};
 
@@ -19,7 +20,7 @@ use crate::{Connector, Error, SessionState, SessionStates};
 pub(crate) struct Tenure(u64);
 
 pub(crate) struct Session {
-    pub(crate) runtime: Handle,
+    pub(crate) spawner: Spawner,
     pub(crate) max_request_bytes: usize,
     /// Held from queueing a request until it is sent, which keeps requests in order. A node in this
     /// process may reply during the send, so replies take only `books`.
@@ -59,7 +60,7 @@ pub(crate) struct Books {
 }
 
 impl Session {
-    pub(crate) fn new(runtime: Handle, connector: &Connector) -> Self {
+    pub(crate) fn new(spawner: Spawner, connector: &Connector) -> Self {
         let books = Books {
             state: SessionState::Disconnected,
             id: 0,
@@ -77,7 +78,7 @@ impl Session {
             replies: 0,
         };
         Self {
-            runtime,
+            spawner,
             max_request_bytes: connector.max_request_bytes,
             line: Mutex::new(None),
             books: Mutex::new(books),

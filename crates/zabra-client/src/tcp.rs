@@ -7,10 +7,9 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
+use zabra_host::net::{self, Socket};
 use zabra_types::{Inbox, Line, Request};
 use zabra_wire::{
     AUTH_XID, ConnectRequest, ConnectResponse, Incoming, PING_XID, ReplyShape, decode_incoming,
@@ -49,7 +48,7 @@ pub(crate) fn parse_hosts(list: &str) -> Result<Vec<String>, Error> {
 impl TcpDialer {
     pub(crate) fn new(list: &str) -> Result<Self, Error> {
         let mut hosts = parse_hosts(list)?;
-        fastrand::shuffle(&mut hosts);
+        hosts.sort_by_cached_key(|_| zabra_host::entropy::random());
         Ok(Self { hosts: hosts.into() })
     }
 }
@@ -68,7 +67,7 @@ impl Dialer for TcpDialer {
         self.hosts.rotate_left(1);
         Box::pin(async move {
             let shaken = shake_hands(&host, &request).await;
-            let (mut socket, input, response) =
+            let (socket, input, response) =
                 shaken.map_err(|error| DialError::Failed(format!("{host}: {error}")))?;
             if response.timeout_ms <= 0 {
                 return Err(DialError::Expired);
@@ -76,7 +75,7 @@ impl Dialer for TcpDialer {
             let line = Arc::new(TcpLine::default());
             let shared = line.clone();
             let running = Box::pin(async move {
-                let (reader, writer) = socket.split();
+                let (reader, writer) = tokio::io::split(socket);
                 let ended = tokio::try_join!(shared.receive(reader, input, &*inbox), shared.transmit(writer));
                 format!("{host}: {}", ended.err().unwrap_or_else(|| io::ErrorKind::ConnectionAborted.into()))
             });
@@ -88,17 +87,16 @@ impl Dialer for TcpDialer {
 async fn shake_hands(
     host: &str,
     request: &ConnectRequest,
-) -> io::Result<(TcpStream, BytesMut, ConnectResponse)> {
-    let mut socket = TcpStream::connect(host).await?;
-    socket.set_nodelay(true)?;
+) -> io::Result<(Socket, BytesMut, ConnectResponse)> {
+    let mut socket = net::connect(host).await?;
     let (mut output, mut input) = (Vec::new(), BytesMut::new());
     request.encode(&mut output);
     socket.write_all(&output).await?;
-    let frame = next_frame(&mut socket.split().0, &mut input).await?;
+    let frame = next_frame(&mut socket, &mut input).await?;
     Ok((socket, input, ConnectResponse::decode(frame).map_err(io::Error::other)?))
 }
 
-async fn next_frame(reader: &mut ReadHalf<'_>, input: &mut BytesMut) -> io::Result<Bytes> {
+async fn next_frame(reader: &mut (impl AsyncRead + Unpin), input: &mut BytesMut) -> io::Result<Bytes> {
     loop {
         if let Some(frame) = split_frame(input, MAX_REPLY_BYTES).map_err(io::Error::other)? {
             return Ok(frame);
@@ -139,7 +137,7 @@ impl Line for TcpLine {
 }
 
 impl TcpLine {
-    async fn transmit(&self, mut writer: WriteHalf<'_>) -> io::Result<()> {
+    async fn transmit(&self, mut writer: WriteHalf<Socket>) -> io::Result<()> {
         loop {
             self.has_frames.notified().await;
             let frames = std::mem::take(&mut self.outgoing.lock().frames);
@@ -149,7 +147,7 @@ impl TcpLine {
 
     async fn receive(
         &self,
-        mut reader: ReadHalf<'_>,
+        mut reader: ReadHalf<Socket>,
         mut input: BytesMut,
         inbox: &dyn Inbox,
     ) -> io::Result<()> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
+use zabra_host::task::Spawner;
 use zabra_types::{Inbox, Line};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
@@ -42,16 +42,16 @@ pub enum DialError {
     Failed(String),
 }
 
-/// Starts a client on `runtime`, and waits for its first session.
+/// Starts a client on `spawner`, and waits for its first session.
 pub async fn connect_through(
     dialer: impl Dialer,
-    runtime: Handle,
+    spawner: Spawner,
     session_timeout: Duration,
     max_request_bytes: usize,
 ) -> Result<Client, Error> {
     let connector = Connector::new("").session_timeout(session_timeout).max_request_bytes(max_request_bytes);
-    let (client, driving) = driver::prepare(Box::new(dialer), runtime.clone(), &connector);
-    runtime.spawn(driving);
+    let (client, driving) = driver::prepare(Box::new(dialer), spawner.clone(), &connector);
+    spawner.detach(driving);
     client.first_session().await.map(|()| client)
 }
 

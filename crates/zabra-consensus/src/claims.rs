@@ -5,11 +5,12 @@
 //! member there. That is a claim. A blank member waits for one before it founds anything.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
-use tokio::task::JoinSet;
+use zabra_host::task;
+use zabra_host::time::{Instant, sleep};
 use zabra_proto::{self as proto, ClaimRequest};
 
 use crate::convert::{Convert, required};
@@ -100,11 +101,8 @@ pub(crate) fn receive(consensus: &Consensus, claim: ClaimRequest) -> Result<(), 
 
 /// Claims the members that are silent: on the leader those that do not keep up, and without a leader all of them.
 pub(crate) async fn run(consensus: Arc<Consensus>) {
-    // Nothing waits for the calls, so that a member which does not answer delays no other's claim.
-    let mut calls = JoinSet::new();
     loop {
-        tokio::time::sleep(CLAIM_INTERVAL).await;
-        while calls.try_join_next().is_some() {}
+        sleep(CLAIM_INTERVAL).await;
         let has_quorum = consensus.is_in_touch();
         if has_quorum && consensus.view().borrow().role != Role::Leader {
             continue;
@@ -124,7 +122,8 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
                 membership: Some(membership.clone().into_proto()),
             };
             let mut peer = consensus.peers.connect(raft_id, record, Lane::Control);
-            calls.spawn(async move { answer(peer.client.claim(claim)).await });
+            // Nothing waits for the call, so that a member which does not answer delays no other's claim.
+            task::detach(async move { answer(peer.client.claim(claim)).await });
         }
     }
 }

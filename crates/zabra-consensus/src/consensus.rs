@@ -4,16 +4,17 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tonic::Status;
+use zabra_host::net::Listener;
+use zabra_host::task::{self, Tasks};
+use zabra_host::time::{Instant, sleep, timeout, wall_clock_ms};
 use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
 use zabra_store::{Log, Notes};
 
@@ -32,10 +33,7 @@ use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
 use crate::vote_gate::VoteGate;
 use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
-use crate::{
-    claims, divergence, failover, forming, forwarding, service, steward, upgrade, view, vote_gate,
-    wall_clock_ms,
-};
+use crate::{claims, divergence, failover, forming, forwarding, service, steward, upgrade, view, vote_gate};
 
 /// The least time between two requests for a checkpoint.
 const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
@@ -101,10 +99,10 @@ impl Consensus {
     pub async fn start(
         config: &Config,
         storage: &Storage,
-        listener: Option<TcpListener>,
+        listener: Option<Listener>,
         machine: Arc<dyn Machine>,
         outbox: Arc<Outbox>,
-        tasks: &mut JoinSet<()>,
+        tasks: &mut Tasks,
     ) -> Result<Arc<Self>, Failure> {
         let tls = config.secret.as_ref().map(Tls::new).transpose()?;
         let signals = Arc::new(Signals::default());
@@ -145,7 +143,7 @@ impl Consensus {
             signals,
             spool_path: storage.directory.spool_path(),
             obstacle: Mutex::new(None),
-            seed: Mutex::new(Seed::find(storage.directory.seed_path())?),
+            seed: Mutex::new(Seed::find(&storage.directory)?),
             machine,
             last_renewal: Mutex::new(None),
             lag_reporter: tokio::sync::Mutex::default(),
@@ -227,7 +225,7 @@ impl Consensus {
             Ok(Renewal { refused })
         };
         tokio::select! {
-            outcome = tokio::time::timeout(CALL_TIMEOUT, confirmed) => match outcome {
+            outcome = timeout(CALL_TIMEOUT, confirmed) => match outcome {
                 Ok(answered) => answered.map_err(|status| Unavailable(cause_of(&status))),
                 Err(_) => Err(Unavailable("it was not confirmed in time".to_owned())),
             },
@@ -239,7 +237,7 @@ impl Consensus {
     /// slow the others down, and the leader cannot get ahead of itself.
     async fn report_lag(&self, leader: &Leader) -> Infallible {
         let own = self.nameplate.raft_id;
-        tokio::time::sleep(TOLERATED_LAG).await;
+        sleep(TOLERATED_LAG).await;
         let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
         let has_clients = || self.is_in_touch() && self.machine.summary().local_sessions > 0;
         let _sole_reporter = self.lag_reporter.lock().await;
@@ -247,8 +245,8 @@ impl Consensus {
             let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
             let report = peer.request(RenewRequest { is_behind: true, ..RenewRequest::default() });
             // The answer takes a quorum, and nothing depends on it.
-            tokio::spawn(async move { answer(peer.client.renew(report)).await });
-            tokio::time::sleep(REPORT_INTERVAL).await;
+            task::detach(async move { answer(peer.client.renew(report)).await });
+            sleep(REPORT_INTERVAL).await;
         }
         std::future::pending().await
     }
@@ -338,14 +336,14 @@ impl Consensus {
     /// Stops replicating, and gives up any checkpoint in progress.
     pub async fn shut_down(&self) {
         self.signals.is_stopping.store(true, Ordering::Relaxed);
-        _ = tokio::time::timeout(CALL_TIMEOUT / 4, self.raft.shutdown()).await;
+        _ = timeout(CALL_TIMEOUT / 4, self.raft.shutdown()).await;
     }
 
     async fn request_checkpoints(self: Arc<Self>) {
         loop {
             self.signals.checkpoint_due.notified().await;
             _ = self.raft.trigger().snapshot().await;
-            tokio::time::sleep(CHECKPOINT_REQUEST_INTERVAL).await;
+            sleep(CHECKPOINT_REQUEST_INTERVAL).await;
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use zabra_host::time::Instant;
 use zabra_proto::Mark;
 
 /// One is kept for each entry, and this many are enough for two busy members to have an index in common.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use zabra_host::time::sleep;
 use zabra_proto::Mark;
 
 use crate::digests::{Dispute, digest_at};
@@ -62,7 +63,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
                 consensus.signals.alarm.raise(Failure::Distrusted(cause));
                 return;
             }
-            None => tokio::time::sleep(RETRY_DELAY).await,
+            None => sleep(RETRY_DELAY).await,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::raft::TransferLeaderRequest;
-use tokio::time::{sleep, timeout};
+use zabra_host::time::{sleep, timeout};
 
 use crate::raft::RaftId;
 use crate::view::Leader;

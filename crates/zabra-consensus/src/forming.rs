@@ -9,6 +9,9 @@ use futures_util::future::join_all;
 use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
 use tonic::Status;
+use zabra_host::entropy::random_id;
+use zabra_host::fs::disk;
+use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{self as proto, Greeting, JoinRequest, Nothing};
 use zabra_store::records::{LATEST_VERSION, move_tree_to_epoch};
 
@@ -17,11 +20,10 @@ use crate::convert::Convert;
 use crate::founding::{self, Source};
 use crate::peers::{Lane, answer, cause_of};
 use crate::raft::{Membership, RaftId, Vote, current_members};
-use crate::secret::random_id;
 use crate::seed::Seed;
 use crate::service::{failed, receive_snapshot};
 use crate::state_machine::Image;
-use crate::{Consensus, Failure, Member, epoch, wall_clock_ms};
+use crate::{Consensus, Failure, Member, epoch};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -59,17 +61,17 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
             Ok(()) => break,
             Err(obstacle) => *consensus.obstacle.lock() = Some(obstacle),
         }
-        tokio::time::sleep(delay).await;
+        sleep(delay).await;
         delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
     }
     *consensus.obstacle.lock() = None;
     // Only with the tree safely applied here is the seed of no more use.
     _ = consensus.signals.applied_end.subscribe().wait_for(|&end| end > 0).await;
     if let Some(seed) = consensus.seed.lock().take() {
-        _ = std::fs::remove_file(seed.path);
+        _ = disk().remove_file(&seed.path);
     }
     loop {
-        tokio::time::sleep(WATCH_INTERVAL).await;
+        sleep(WATCH_INTERVAL).await;
         let removal = if consensus.is_in_touch() { None } else { rejoin(&consensus).await };
         *consensus.obstacle.lock() = removal;
     }
@@ -154,7 +156,7 @@ async fn find_a_place(consensus: &Consensus) -> Result<(), String> {
 }
 
 async fn found(consensus: &Consensus, greetings: &[Greeting], source: Source<'_>) -> Result<(), Failure> {
-    let ensemble = random_id()?;
+    let ensemble = random_id();
     let record_of = |id: u64| {
         let spellings =
             greetings.iter().flat_map(|greeting| &greeting.configured).filter(|member| member.id == id);
@@ -217,7 +219,7 @@ async fn move_to_new_epoch(head: Bytes, greetings: &[Greeting]) -> Result<Bytes,
     let clocks_ms = voters.filter_map(|greeting| greeting.clock_ms).collect();
     let highest_zxid = greetings.iter().filter_map(|greeting| greeting.seed).max().unwrap_or(0);
     let epoch::Choice { epoch, wait } = epoch::choose(clocks_ms, highest_zxid);
-    tokio::time::sleep(wait).await;
+    sleep(wait).await;
     Ok(move_tree_to_epoch(head, epoch)?)
 }
 

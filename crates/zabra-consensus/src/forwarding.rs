@@ -9,11 +9,12 @@ use futures_util::future::OptionFuture;
 use futures_util::{Stream, StreamExt};
 use openraft::impls::ProgressResponder;
 use tonic::{Code, Status};
+use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{Batch, Nameplate};
 
 use crate::peers::Lane;
 use crate::view::Leader;
-use crate::{Consensus, failover, upgrade, wall_clock_ms};
+use crate::{Consensus, failover, upgrade};
 
 /// The pause before trying the same leader again.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
@@ -35,7 +36,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
                 }
                 failover::replace_if_gone(&consensus, &leader).await;
             }
-            tokio::time::sleep(RETRY_DELAY).await;
+            sleep(RETRY_DELAY).await;
         };
         tokio::select! {
             () = attempt => {}

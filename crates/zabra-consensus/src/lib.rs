@@ -4,6 +4,7 @@
 //! order given, whatever happens to the leader in between. What they mean is no concern of this crate.
 
 mod address_book;
+mod channel;
 mod claims;
 mod config;
 mod consensus;
@@ -17,7 +18,6 @@ mod forming;
 mod forwarding;
 mod founding;
 mod histogram;
-mod listener;
 mod log_store;
 mod machine;
 mod network;
@@ -28,9 +28,11 @@ mod pace;
 mod peers;
 mod raft;
 mod rollback;
+mod runtime;
 mod secret;
 mod seed;
 mod service;
+mod snapshot_stream;
 mod state_machine;
 mod steward;
 mod storage;
@@ -41,20 +43,15 @@ mod upgrade;
 mod view;
 mod vote_gate;
 
+pub use channel::Channel;
 pub use config::{Config, Member};
 pub use consensus::{Consensus, Progress, Renewal};
 pub use failure::{Failure, Unavailable};
 pub use histogram::{Histogram, Latencies};
-pub use listener::serve_connections;
 pub use machine::{Machine, Step, Summary};
 pub use operator::{OPERATOR_WORD, Operator, operator_channel};
 pub use orders::{MemberChange, Order, OrderError};
 pub use outbox::{Admission, Outbox};
-pub use secret::{Secret, SecretTooShort, crypto_provider, random_bytes, random_id};
+pub use secret::{Secret, SecretTooShort, crypto_provider};
 pub use storage::Storage;
 pub use view::{Role, View};
-
-/// Milliseconds since 1970 on this machine's clock.
-pub fn wall_clock_ms() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
-}

@@ -4,12 +4,12 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use tokio::sync::oneshot;
+use zabra_host::time::Instant;
 use zabra_store::{Log, StoreError, Synced};
 
 use crate::convert::Convert;

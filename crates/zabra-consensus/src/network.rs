@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -12,22 +11,17 @@ use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
     VoteRequest, VoteResponse,
 };
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use zabra_proto as proto;
 use zabra_proto::append_response::Result as Appended;
-use zabra_store::snapshot;
 
 use crate::convert::{Convert, encode_append};
 use crate::peers::{Lane, Peer, Peers, answer, cause_of};
 use crate::raft::{RaftId, Types, Vote};
 use crate::rollback::Acknowledgements;
+use crate::snapshot_stream::chunks;
 use crate::state_machine::{Image, Signals, Snapshot};
 use crate::vote_gate::VoteGate;
-
-/// The longest piece of a snapshot in one message.
-const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Network {
@@ -123,22 +117,6 @@ impl Link {
         let request = peer.request(proto::VoteRequest { pre_vote, ..request.into_proto() });
         answer(peer.client.request_vote(request)).await.map(Convert::from_proto).map_err(unreachable)
     }
-}
-
-/// An image as the bytes of a snapshot. Encoding runs off the async threads, a little ahead of the reader.
-pub(crate) fn chunks(image: Image) -> impl Stream<Item = Bytes> + Send {
-    let (sender, chunks) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
-        // If encoding fails the stream ends early, which its reader notices.
-        for mut frame in snapshot::encode(&image.head, image.pages).map_while(Result::ok) {
-            while !frame.is_empty() {
-                if sender.blocking_send(frame.split_to(frame.len().min(CHUNK_BYTES))).is_err() {
-                    return;
-                }
-            }
-        }
-    });
-    ReceiverStream::new(chunks)
 }
 
 /// openraft's deadlines are as short as a heartbeat, which suits no real link, so they go unused. A dead

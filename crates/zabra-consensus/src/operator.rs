@@ -6,17 +6,17 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
+use zabra_host::net;
+use zabra_host::time::timeout;
 use zabra_proto::admin_client::AdminClient;
 use zabra_proto::admin_server::Admin;
 use zabra_proto::{BackupChunk, Instruction, Nothing, Report};
 
-use crate::peers::{CALL_TIMEOUT, lazy_channel};
+use crate::peers::CALL_TIMEOUT;
 use crate::secret::Tls;
 use crate::service::{Service, failed};
-use crate::{Failure, Order, OrderError, Secret, network};
+use crate::{Channel, Failure, Order, OrderError, Secret, snapshot_stream};
 
 /// What an operator sends first on the client port. The member answers with `OPERATOR_WELCOME` if it has a
 /// secret, and TLS follows.
@@ -29,17 +29,17 @@ pub struct Operator(AdminClient<Channel>);
 /// A channel to all of a member's gRPC services, through its client port at `address`. It connects when first used.
 pub fn operator_channel(address: String, secret: &Secret) -> Result<Channel, Failure> {
     let tls = Tls::new(secret)?;
-    let channel = lazy_channel(move || {
+    let channel = Channel::new(move || {
         let (tls, address) = (tls.clone(), address.clone());
         let dial = async move {
-            let mut socket = TcpStream::connect(address).await?;
+            let mut socket = net::connect(&address).await?;
             socket.write_all(&OPERATOR_WORD).await?;
             if !matches!(tokio::io::AsyncReadExt::read_u8(&mut socket).await, Ok(OPERATOR_WELCOME)) {
                 return Err(io::Error::other("it has no secret configured, or is not zabra"));
             }
             tls.connect(socket).await
         };
-        async { tokio::time::timeout(CALL_TIMEOUT, dial).await? }
+        async { timeout(CALL_TIMEOUT, dial).await? }
     });
     Ok(channel)
 }
@@ -90,8 +90,8 @@ impl Admin for Service {
         let snapshot =
             self.0.raft.get_snapshot().await.map_err(failed)?.ok_or_else(|| failed("it has no data"))?;
         let estimated_total = self.0.machine.summary().stored_bytes;
-        let chunks =
-            network::chunks(snapshot.snapshot).map(move |bytes| Ok(BackupChunk { bytes, estimated_total }));
+        let chunks = snapshot_stream::chunks(snapshot.snapshot)
+            .map(move |bytes| Ok(BackupChunk { bytes, estimated_total }));
         Ok(Response::new(chunks.boxed()))
     }
 

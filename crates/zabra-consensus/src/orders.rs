@@ -2,19 +2,19 @@
 //! steward then moves the voters to match.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{ChangeMembers, Precondition};
-use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
+use zabra_host::entropy::random_id;
+use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::instruction::Kind;
 use zabra_proto::{self as proto, Instruction, Transfer};
 
 use crate::peers::cause_of;
 use crate::raft::{RaftId, current_members};
-use crate::secret::random_id;
 use crate::{Consensus, Member, View, failover};
 
 /// How long an order may take, elections included.
@@ -318,8 +318,7 @@ fn edited(mut records: Records, mut change: proto::MemberChange, ensemble: u64) 
             return Err(invalid(format!("member {other} has the address {}", member.address)));
         }
         // Until a data directory joins, a Raft id that none has keeps its place.
-        let placeholder =
-            (random_id().map_err(|failure| Status::internal(failure.to_string()))?, proto::Member::default());
+        let placeholder = (random_id(), proto::Member::default());
         let (_, record) = records.entry(member.id).or_insert(placeholder);
         let address_is_explicit = record.address_is_explicit || record.address != member.address;
         *record = proto::Member { generation: record.generation, ensemble, address_is_explicit, ..member };

@@ -3,10 +3,11 @@
 //! Raft commits at the speed of the disks, however far applying lags. But a member confirms a session only once it
 //! has applied what was committed, so one that fell behind for long would have to send its clients away.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use zabra_host::time::{Instant, sleep};
 
 /// The most that the leader has in its log and has not applied.
 const WINDOW_BYTES: usize = 4 << 20;
@@ -47,7 +48,7 @@ impl Pace {
         let delay = self.take_turn(bytes, Instant::now());
         // A timer is no finer than this, and a light load never comes to it.
         if delay >= Duration::from_millis(1) {
-            tokio::time::sleep(delay).await;
+            sleep(delay).await;
         }
         self.window.acquire_many(bytes).await.ok()
     }

@@ -5,18 +5,17 @@ use std::error::Error;
 use std::io;
 use std::time::Duration;
 
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 use tonic::metadata::MetadataValue;
-use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
+use zabra_host::net;
+use zabra_host::time::timeout;
 use zabra_proto::admin_client::AdminClient;
 use zabra_proto::peer_client::PeerClient;
 use zabra_proto::{self as proto, Greeting, Nothing};
 
 use crate::Member;
+use crate::channel::{Channel, Encrypted};
 use crate::raft::RaftId;
 use crate::secret::Tls;
 
@@ -25,12 +24,6 @@ pub(crate) const RECIPIENT_KEY: &str = "zabra-to";
 
 /// The longest message between members: a batch that ends in the longest request there can be.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 512 << 20;
-
-/// How much one stream may have in flight.
-pub(crate) const STREAM_WINDOW_BYTES: u32 = 4 << 20;
-
-/// A silent link is pinged this often, and given up when a ping goes unanswered for [`CALL_TIMEOUT`].
-pub(crate) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long a connection or a short call may take.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -107,7 +100,7 @@ impl Peers {
         let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
         known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
             let (tls, targets) = (self.tls.clone(), addresses.clone());
-            let channel = lazy_channel(move || dial(tls.clone(), targets.clone()));
+            let channel = Channel::new(move || dial(tls.clone(), targets.clone()));
             channels.insert((record.id, lane), (addresses, channel.clone()));
             channel
         })
@@ -138,30 +131,12 @@ impl Peers {
     }
 }
 
-pub(crate) type Encrypted = tokio_rustls::client::TlsStream<TcpStream>;
-
-/// A gRPC channel over whatever `dial` connects.
-pub(crate) fn lazy_channel<F>(dial: impl Fn() -> F + Send + 'static) -> Channel
-where
-    F: Future<Output = io::Result<Encrypted>> + Send + 'static,
-{
-    Endpoint::from_static("http://zabra")
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
-        .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
-        .keep_alive_timeout(CALL_TIMEOUT)
-        .connect_with_connector_lazy(tower::service_fn(move |_| {
-            let dialing = dial();
-            async { dialing.await.map(TokioIo::new) }
-        }))
-}
-
 async fn dial(tls: Option<Tls>, addresses: Vec<String>) -> io::Result<Encrypted> {
     let tls =
         tls.ok_or_else(|| io::Error::other("this node has no secret, so it can reach no other member"))?;
     let mut outcome = Err(io::Error::other("it has no address"));
     for address in addresses {
-        let attempt = async { tls.connect(TcpStream::connect(&address).await?).await };
+        let attempt = async { tls.connect(net::connect(&address).await?).await };
         outcome =
             timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
         if outcome.is_ok() {

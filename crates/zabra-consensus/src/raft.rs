@@ -6,6 +6,7 @@ use openraft::SnapshotPolicy;
 use openraft::type_config::alias;
 use zabra_proto as proto;
 
+use crate::runtime::RaftRuntime;
 use crate::state_machine::StateMachine;
 use crate::{Config, Failure};
 
@@ -19,6 +20,7 @@ openraft::declare_raft_types!(
         R = (),
         NodeId = RaftId,
         Node = proto::Member,
+        AsyncRuntime = RaftRuntime,
         LeaderId = openraft::impls::leader_id_std::LeaderId<u64, RaftId>,
 );
 

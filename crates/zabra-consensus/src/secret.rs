@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use base64::Engine;
 use ring::hkdf;
-use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+use zabra_host::entropy::secret_bytes;
+use zabra_host::net::Socket;
 
 use crate::Failure;
 
@@ -47,7 +47,8 @@ impl Secret {
 
     /// The text of a new secret.
     pub fn generate() -> Result<String, Failure> {
-        Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random_bytes::<MIN_SECRET_BYTES>()?))
+        Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD
+            .encode(secret_bytes::<MIN_SECRET_BYTES>().map_err(Failure::internal)?))
     }
 }
 
@@ -55,20 +56,6 @@ impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(..)")
     }
-}
-
-/// Bytes from the operating system's generator.
-pub fn random_bytes<const N: usize>() -> Result<[u8; N], Failure> {
-    let mut bytes = [0; N];
-    SystemRandom::new()
-        .fill(&mut bytes)
-        .map_err(|_| Failure::internal("the system gives no random numbers"))?;
-    Ok(bytes)
-}
-
-/// A random number other than 0.
-pub fn random_id() -> Result<u64, Failure> {
-    Ok(u64::from_le_bytes(random_bytes()?).max(1))
 }
 
 /// The ciphers for all of zabra's TLS. The process-wide default is the host's to choose.
@@ -123,8 +110,7 @@ impl Tls {
         })
     }
 
-    pub(crate) async fn connect(&self, socket: TcpStream) -> std::io::Result<client::TlsStream<TcpStream>> {
-        socket.set_nodelay(true)?;
+    pub(crate) async fn connect(&self, socket: Socket) -> std::io::Result<client::TlsStream<Socket>> {
         self.connector.connect(self.name.clone(), socket).await.map_err(|error| {
             match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                 Some(rustls::Error::InvalidCertificate(_)) => {
@@ -135,8 +121,7 @@ impl Tls {
         })
     }
 
-    pub(crate) async fn accept(&self, socket: TcpStream) -> std::io::Result<server::TlsStream<TcpStream>> {
-        socket.set_nodelay(true)?;
+    pub(crate) async fn accept(&self, socket: Socket) -> std::io::Result<server::TlsStream<Socket>> {
         self.acceptor.accept(socket).await
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use zabra_proto::SeedInfo;
 use zabra_store::records::version_of_tree;
-use zabra_store::snapshot;
+use zabra_store::{DataDirectory, snapshot};
 
 use crate::Failure;
 use crate::convert::required;
@@ -19,10 +19,11 @@ pub(crate) struct Seed {
 }
 
 impl Seed {
-    pub(crate) fn find(path: PathBuf) -> Result<Option<Self>, Failure> {
-        if !path.exists() {
+    pub(crate) fn find(directory: &DataDirectory) -> Result<Option<Self>, Failure> {
+        if !directory.has_seed()? {
             return Ok(None);
         }
+        let path = directory.seed_path();
         let (head, _) = snapshot::open(&path)?;
         let version = version_of_tree(head.machine).map_err(|error| error.in_file(&path))?;
         let ensemble = ensemble_of(&required(head.membership));

@@ -1,40 +1,37 @@
 //! The peer port: who is let in, and the answers to their calls.
 
-use std::io::Write;
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use openraft::raft::TransferLeaderRequest;
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc};
-use tokio::time::timeout;
+use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
 use tower::Service as _;
+use zabra_host::net::{Listener, Socket, serve_connections};
+use zabra_host::time::{Instant, timeout};
 use zabra_proto::admin_server::AdminServer;
 use zabra_proto::peer_server::{Peer, PeerServer};
 use zabra_proto::{self as proto, Nothing};
-use zabra_store::snapshot;
 
+use crate::channel::{KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES};
 use crate::convert::{Convert, decode_append, required};
 use crate::operator::OPERATOR_WELCOME;
-use crate::peers::{
-    CALL_TIMEOUT, KEEP_ALIVE_INTERVAL, MAX_MESSAGE_BYTES, RECIPIENT_KEY, STREAM_WINDOW_BYTES, recipient,
-};
-use crate::secret::{Tls, random_id};
+use crate::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
+use crate::runtime::HttpRuntime;
+use crate::secret::Tls;
 use crate::state_machine::Image;
-use crate::{Consensus, Failure, claims, forming, forwarding, network, rollback, serve_connections};
+use crate::{Consensus, claims, forming, forwarding, rollback, snapshot_stream};
 
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
 
 impl Consensus {
     /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
-    pub async fn serve_operator(self: Arc<Self>, mut socket: TcpStream) -> std::io::Result<()> {
+    pub async fn serve_operator(self: Arc<Self>, mut socket: Socket) -> std::io::Result<()> {
         let Some(tls) = self.peers.tls.clone() else { return Ok(()) };
         socket.write_u8(OPERATOR_WELCOME).await?;
         serve(self, timeout(CALL_TIMEOUT, tls.accept(socket)).await??).await;
@@ -42,7 +39,7 @@ impl Consensus {
     }
 }
 
-pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls: Tls) {
+pub(crate) async fn listen(consensus: Arc<Consensus>, listener: Listener, tls: Tls) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let admit = move |socket, from| {
         let permit = handshakes.clone().try_acquire_owned().ok()?;
@@ -60,17 +57,17 @@ pub(crate) async fn listen(consensus: Arc<Consensus>, listener: TcpListener, tls
     serve_connections(listener, admit).await;
 }
 
-async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<TcpStream>) {
+async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<Socket>) {
     let peer = PeerServer::new(Service(consensus.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let admin = AdminServer::new(Service(consensus));
     let service = tower::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
         let is_admin = request.uri().path().starts_with("/zabra.Admin/");
         if is_admin { admin.clone().call(request) } else { peer.clone().call(request) }
     });
-    let ended = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
+    let ended = hyper::server::conn::http2::Builder::new(HttpRuntime)
+        .timer(HttpRuntime)
         .keep_alive_interval(KEEP_ALIVE_INTERVAL)
-        .keep_alive_timeout(2 * CALL_TIMEOUT)
+        .keep_alive_timeout(2 * KEEP_ALIVE_TIMEOUT)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
@@ -189,7 +186,7 @@ impl Peer for Service {
             self.0.signals.digests.compare(mark);
         }
         if is_behind {
-            self.0.pace.slow_down(std::time::Instant::now());
+            self.0.pace.slow_down(Instant::now());
         }
         self.0.renew_as_leader(&sessions).await.map(Response::new)
     }
@@ -209,7 +206,7 @@ impl Peer for Service {
     async fn fetch_seed(&self, request: Request<Nothing>) -> Result<Response<Self::FetchSeedStream>, Status> {
         self.open(request)?;
         let seed = self.0.seed.lock().clone().ok_or_else(|| failed("it has no seed"))?;
-        let chunks = network::chunks(seed.open().map_err(failed)?);
+        let chunks = snapshot_stream::chunks(seed.open().map_err(failed)?);
         Ok(Response::new(chunks.map(|bytes| Ok(proto::SnapshotChunk { vote: None, bytes })).boxed()))
     }
 }
@@ -217,30 +214,13 @@ impl Peer for Service {
 /// Takes in a whole snapshot, and returns it with the vote that it was sent under.
 pub(crate) async fn receive_snapshot(
     consensus: &Consensus,
-    mut chunks: Streaming<proto::SnapshotChunk>,
+    chunks: Streaming<proto::SnapshotChunk>,
 ) -> Result<(Option<proto::Vote>, Image), Status> {
-    let path = consensus.spool_path.join(format!("{:x}", random_id().map_err(failed)?));
-    let (sender, received) = mpsc::channel(4);
-    let spooling = tokio::task::spawn_blocking(move || spool(&path, received));
     let mut vote = None;
-    while let Some(chunk) = chunks.message().await? {
+    let bytes = until_broken(chunks).map(|chunk| {
         vote = chunk.vote;
-        if sender.send(chunk.bytes).await.is_err() {
-            break;
-        }
-    }
-    drop(sender);
-    let image = spooling.await.map_err(failed)?.map_err(failed)?;
+        chunk.bytes
+    });
+    let image = snapshot_stream::receive(&consensus.spool_path, bytes).await.map_err(failed)?;
     Ok((vote, image))
-}
-
-/// Saves a snapshot and checks all of it before any is used. The file has no name once it is open.
-fn spool(path: &Path, mut chunks: mpsc::Receiver<bytes::Bytes>) -> Result<Image, Failure> {
-    let save = |mut file: std::fs::File| {
-        std::iter::from_fn(|| chunks.blocking_recv()).try_for_each(|c| file.write_all(&c))
-    };
-    let saved = std::fs::File::create(path).and_then(save).map_err(Failure::internal);
-    let opened = saved.and_then(|()| Ok(snapshot::verify(path).and_then(|_| snapshot::open(path))?));
-    _ = std::fs::remove_file(path);
-    opened.map(|(head, pages)| Image { head, pages })
 }

@@ -11,6 +11,7 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use zabra_host::time::Instant;
 use zabra_proto::{Batch, BatchNumber, Head, Mark, Nameplate};
 use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, Pages, StoreError, faults};
@@ -246,7 +247,7 @@ impl RaftStateMachine<Types> for StateMachine {
             self.publish();
             responders.into_iter().for_each(|responder| responder.send(()));
             if !is_over {
-                tokio::task::yield_now().await;
+                zabra_host::task::yield_now().await;
             }
         }
         Ok(())
@@ -294,7 +295,7 @@ impl Durable {
             Box::new(pages.map(move |page| if is_stopping() { Err(StoreError::Stopping) } else { page }));
         let task = move || work(&durable, &mut durable.checkpoint.lock(), Image { head, pages });
         let result =
-            tokio::task::spawn_blocking(task).await.unwrap_or_else(|panic| Err(Failure::internal(panic)));
+            zabra_host::task::blocking(task).await.unwrap_or_else(|panic| Err(Failure::internal(panic)));
         result.map_err(|failure| self.signals.alarm.raise(failure))
     }
 }
@@ -313,7 +314,7 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
     /// the result's head, and gets pages from `get_current_snapshot`.
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let changes = self.changes.get_mut().take().ok_or_else(|| io::Error::other("built twice"))?;
-        let (head, started) = (changes.head.clone(), std::time::Instant::now());
+        let (head, started) = (changes.head.clone(), Instant::now());
         self.durable
             .with_checkpoint(changes, |_, checkpoint, Image { head, pages }| {
                 let index_of = |head: &Head| head.applied.map(|id| id.index);

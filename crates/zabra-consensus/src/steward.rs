@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, Instant, Precondition};
+use zabra_host::time::sleep;
 use zabra_proto as proto;
 
 use crate::peers::CALL_TIMEOUT;
@@ -37,7 +38,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
                 tracing::debug!("cannot change the voters yet: {error}");
             }
         }
-        tokio::time::sleep(CHECK_INTERVAL).await;
+        sleep(CHECK_INTERVAL).await;
     }
 }
 

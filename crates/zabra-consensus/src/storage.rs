@@ -9,14 +9,15 @@ use futures_util::future::join_all;
 use openraft::RaftLogReader;
 use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use zabra_host::entropy::random_id;
+use zabra_host::time::{sleep, timeout};
 use zabra_proto::{Head, Nameplate, RenewRequest};
 use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
 
 use crate::address_book::AddressBook;
 use crate::log_store::LogStore;
 use crate::peers::{Lane, Peers, answer};
-use crate::secret::{Tls, random_id};
+use crate::secret::Tls;
 use crate::state_machine::{Image, Signals, StateMachine};
 use crate::{Config, Failure, Machine, Member};
 
@@ -47,7 +48,7 @@ impl Storage {
                 if peers_can_heal(config, &directory, &damage).await? =>
             {
                 tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
-                directory.abandon(config.id, random_id()?)?;
+                directory.abandon(config.id, random_id())?;
                 Self::load_if_trusted(config, &directory, machine)
             }
             other => other,
@@ -68,7 +69,7 @@ impl Storage {
     }
 
     fn of(config: &Config, directory: Arc<DataDirectory>) -> Result<Self, Failure> {
-        let Store { nameplate, log, checkpoint, notes } = directory.open(config.id, random_id()?)?;
+        let Store { nameplate, log, checkpoint, notes } = directory.open(config.id, random_id())?;
         Ok(Self {
             nameplate,
             log: Arc::new(log),
@@ -117,7 +118,7 @@ impl Storage {
 
     /// Gives the files up: the member's next start is as a blank one.
     pub fn abandon(&self) -> Result<(), Failure> {
-        Ok(self.directory.abandon(self.nameplate.member_id, random_id()?)?)
+        Ok(self.directory.abandon(self.nameplate.member_id, random_id())?)
     }
 }
 
@@ -137,7 +138,7 @@ async fn peers_can_heal(
         let others = members.filter(|member| member.id != config.id).map(|member| (member.id, member));
         others.collect::<BTreeMap<_, _>>().into_values()
     };
-    let is_shown_wrong = directory.is_distrusted();
+    let is_shown_wrong = directory.is_distrusted()?;
     if others().count() == 0 && !is_shown_wrong {
         return Ok(false);
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use zabra_host::time::sleep;
 use zabra_proto::{Batch, Greeting};
 use zabra_store::records::{FIRST_VERSION, Version};
 
@@ -29,7 +30,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
         if allowed > consensus.machine.summary().version && has_same_members {
             consensus.propose_as_leader(view.term, consensus.machine.raise_command(allowed)).await;
         }
-        tokio::time::sleep(CHECK_INTERVAL).await;
+        sleep(CHECK_INTERVAL).await;
     }
 }
 

@@ -10,11 +10,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::sync::{oneshot, watch};
-use tokio::time::{sleep, timeout};
+use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::Greeting;
 use zabra_store::StoreError;
 

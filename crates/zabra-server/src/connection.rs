@@ -1,5 +1,6 @@
 //! One client's socket: frames in and frames out, many to a system call.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,10 +8,10 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::FutureExt;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use zabra_consensus::OPERATOR_WORD;
+use zabra_host::net::Socket;
+use zabra_host::time::{Instant, sleep, timeout, timeout_at};
 use zabra_types::Identity;
 use zabra_wire::{ConnectRequest, decode_request, split_frame};
 
@@ -40,25 +41,24 @@ const MAX_READ_BYTES: usize = 64 << 10;
 const TLS_FIRST_BYTE: u8 = 0x16;
 
 /// The first four bytes, left in the socket.
-async fn peek_opening(socket: &TcpStream) -> io::Result<[u8; 4]> {
+async fn peek_opening(socket: &Socket) -> io::Result<[u8; 4]> {
     let mut opening = [0; 4];
     loop {
-        match socket.peek(&mut opening).await? {
+        match poll_fn(|context| socket.poll_peek(context, &mut ReadBuf::new(&mut opening))).await? {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             4 => return Ok(opening),
             // A socket with bytes in it stays readable, so there is nothing to wait on.
-            _ => tokio::time::sleep(Duration::from_millis(10)).await,
+            _ => sleep(Duration::from_millis(10)).await,
         }
     }
 }
 
 pub(crate) async fn serve(
     server: &Arc<Server>,
-    mut socket: TcpStream,
+    mut socket: Socket,
     address: SocketAddr,
     is_tls_only: bool,
 ) -> io::Result<()> {
-    socket.set_nodelay(true)?;
     let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
     let (opening, identities) =
         (timeout_at(deadline, peek_opening(&socket)).await??, vec![auth::ip_identity(address.ip())]);
@@ -73,7 +73,7 @@ pub(crate) async fn serve(
         .filter(|tls| opening[0] == TLS_FIRST_BYTE && (is_tls_only || tls.settings.on_client_port))
     {
         let encrypted = async {
-            let (stream, certified) = timeout_at(deadline, tls.accept(socket))
+            let (stream, certified) = timeout_at(deadline, tls.accept(socket, address))
                 .await?
                 .inspect_err(|_| server.replica.refusals.count(Reason::Unauthenticated))?;
             let (reader, writer) = tokio::io::split(stream);
@@ -92,7 +92,7 @@ pub(crate) async fn serve(
     if is_tls_only {
         return Err(io::Error::other("this port takes only TLS"));
     }
-    let (reader, writer) = socket.split();
+    let (reader, writer) = tokio::io::split(socket);
     attend(server, reader, writer, address, identities, deadline).await
 }
 

@@ -1,11 +1,12 @@
 //! The leader's half of sessions, and its other housekeeping: it alone decides what has run out.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hashbrown::HashMap;
-use tokio::time::sleep;
-use zabra_consensus::{Role, wall_clock_ms};
+use zabra_consensus::Role;
+use zabra_host::task;
+use zabra_host::time::{Instant, sleep, wall_clock_ms};
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, Session, Txn};
 use zabra_types::SessionId;
@@ -68,7 +69,7 @@ impl Deadlines {
     }
 
     fn time(&self, now: Instant) -> Duration {
-        self.clock + now.saturating_duration_since(self.last_sweep).min(MAX_COUNTED_GAP)
+        self.clock + (now - self.last_sweep).min(MAX_COUNTED_GAP)
     }
 
     /// The session has a new connection, against which any expiry already decided will fail. What the connection
@@ -142,7 +143,7 @@ fn term_as_leader(server: &Server) -> Option<u64> {
 /// Enforces leases on every member, and on the leader expires sessions.
 pub(crate) async fn watch_sessions(server: Arc<Server>) {
     // One proposal at a time, and out of the way of the sweeps: without a quorum it never returns.
-    let mut proposal = tokio::spawn(async { true });
+    let mut proposal = task::spawn(async { true });
     loop {
         sleep(SWEEP_INTERVAL).await;
         let now = Instant::now();
@@ -168,7 +169,7 @@ pub(crate) async fn watch_sessions(server: Arc<Server>) {
             encode_command(Command { version: state.tree.version(), caller, txns: vec![txn] }, &mut commands);
         }
         let consensus = server.consensus.clone();
-        proposal = tokio::spawn(async move { consensus.propose_as_leader(term, commands).await });
+        proposal = task::spawn(async move { consensus.propose_as_leader(term, commands).await });
     }
 }
 

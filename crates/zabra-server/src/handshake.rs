@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tokio::sync::oneshot;
-use zabra_consensus::random_bytes;
+use zabra_host::entropy::secret_bytes;
+use zabra_host::time::Instant;
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, ConnectionId, EARLIER_TIMEOUT_VERSION, PASSWORD_BYTES, Session, Txn};
 use zabra_types::{Code, Identity, Inbox, Reply, Request, WatchEvent};
@@ -95,7 +95,7 @@ impl Server {
     fn handshake_command(&self, request: &ConnectRequest, timeout_ms: u32) -> Result<Command, Refusal> {
         let tree = &self.replica.state.read().tree;
         let txn = match request.session {
-            0 => Txn::OpenSession { timeout_ms, password: random_bytes().map_err(|_| Refusal::Unavailable)? },
+            0 => Txn::OpenSession { timeout_ms, password: secret_bytes().map_err(|_| Refusal::Unavailable)? },
             _ if request.password.len() != PASSWORD_BYTES => return Err(Refusal::Expired),
             id => {
                 let known = tree.session(id);

@@ -36,7 +36,7 @@ impl DirectLine {
             place.keep_if(holdup == Holdup::Outbox);
             match holdup {
                 Holdup::Closed => return,
-                Holdup::Turn => tokio::task::yield_now().await,
+                Holdup::Turn => zabra_host::task::yield_now().await,
                 Holdup::Idle | Holdup::Outbox | Holdup::Backlog | Holdup::Pending => tokio::select! {
                     () = place.reach_head() => {}
                     () = self.link.wake.notified() => {}

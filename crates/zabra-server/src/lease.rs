@@ -10,12 +10,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hashbrown::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use zabra_host::time::{Instant, sleep, timeout};
 use zabra_types::Request;
 
 use crate::Server;
@@ -83,11 +83,11 @@ impl Lease {
         };
         let renewed_at =
             self.attached_at + Duration::from_micros(self.renewed_after_us.load(Ordering::Relaxed));
-        now.saturating_duration_since(renewed_at)
+        now - renewed_at
     }
 
     pub(crate) fn confirm(&self, asked_at: Instant) {
-        let after = asked_at.saturating_duration_since(self.attached_at);
+        let after = asked_at - self.attached_at;
         self.renewed_after_us.store(after.as_micros() as u64, Ordering::Relaxed);
     }
 

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use zabra_host::time::{Instant, wall_clock_ms};
 use zabra_tree::{ConnectionId, Session};
 use zabra_types::SessionId;
 
@@ -41,7 +41,7 @@ impl Link {
             id: session.connection,
             session: session.id,
             address,
-            established_ms: zabra_consensus::wall_clock_ms(),
+            established_ms: wall_clock_ms(),
             lease: Lease::new(session.timeout_ms, asked_at),
             pipeline: Mutex::new(pipeline),
             traffic: Traffic::default(),
@@ -52,7 +52,7 @@ impl Link {
     /// Lets other tasks run, and has the connection's own look for work again afterwards.
     pub(crate) async fn give_way(&self) {
         self.wake.notify_one();
-        tokio::task::yield_now().await;
+        zabra_host::task::yield_now().await;
     }
 
     /// Ends the connection once what has been answered is sent. The session is not affected.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use zabra_host::net::{Listener, serve_connections};
 
 use crate::statistics::Reason;
 use crate::{Server, connection};
@@ -14,9 +14,9 @@ use crate::{Server, connection};
 #[derive(Default)]
 pub struct Ports {
     /// The ordinary client port.
-    pub plain: Option<TcpListener>,
+    pub plain: Option<Listener>,
     /// The port that takes only TLS.
-    pub secure: Option<TcpListener>,
+    pub secure: Option<Listener>,
     /// The certificates, if any port takes TLS.
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::ClientTls>>,
@@ -24,7 +24,7 @@ pub struct Ports {
 
 impl Ports {
     /// No TLS anywhere.
-    pub fn plain(plain: Option<TcpListener>) -> Self {
+    pub fn plain(plain: Option<Listener>) -> Self {
         Self { plain, ..Self::default() }
     }
 }
@@ -79,7 +79,7 @@ impl Drop for Admission {
     }
 }
 
-pub(crate) async fn run(server: Arc<Server>, listener: TcpListener, is_tls_only: bool) {
+pub(crate) async fn run(server: Arc<Server>, listener: Listener, is_tls_only: bool) {
     let admit = |socket, address: SocketAddr| {
         let admitted = Admission::new(&server, address.ip()).inspect_err(|limit| {
             server.replica.refusals.count(Reason::TooManyConnections);
@@ -93,5 +93,5 @@ pub(crate) async fn run(server: Arc<Server>, listener: TcpListener, is_tls_only:
             drop(admission);
         })
     };
-    zabra_consensus::serve_connections(listener, admit).await;
+    serve_connections(listener, admit).await;
 }

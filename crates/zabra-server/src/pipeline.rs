@@ -6,9 +6,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use zabra_consensus::Admission;
+use zabra_host::time::Instant;
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{Caller, Outcome, Tree, Txn};
 use zabra_types::{Code, MultiFailure, Op, Reply, Request, Response, WatchEvent, Zxid};

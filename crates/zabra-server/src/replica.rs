@@ -1,18 +1,17 @@
 //! The tree as this member has applied it, and the apply loop that tells connections what became of it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
-use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use zabra_consensus::{Histogram, Machine, Outbox, Step, Summary};
+use zabra_host::time::Instant;
 use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
 use zabra_store::{PageReader, Pages};
 use zabra_tree::{
-    CONFIG_PATH, Caller, ConnectionId, Extent, FIRST_VERSION, History, Outcome, Session, Tree, Txn, Version,
-    Watches,
+    ByConnection, CONFIG_PATH, Caller, ConnectionId, Extent, FIRST_VERSION, History, Outcome, Session, Tree,
+    Txn, Version, Watches,
 };
 use zabra_types::{Code, Zxid};
 
@@ -33,7 +32,7 @@ pub struct Replica {
     pub(crate) reconfigs: Desk,
     pub(crate) deadlines: Mutex<Deadlines>,
     /// Handshakes that wait for their session to be attached.
-    pub(crate) attaching: Mutex<HashMap<ConnectionId, oneshot::Sender<Result<Session, Code>>>>,
+    pub(crate) attaching: Mutex<ByConnection<oneshot::Sender<Result<Session, Code>>>>,
     pub(crate) traffic: Traffic,
     pub(crate) read_latency: Histogram,
     pub(crate) write_latency: Histogram,
@@ -48,7 +47,7 @@ pub(crate) struct State {
     /// The connections that wait to be told of the next entry in `history` for some path.
     pub(crate) followers: Mutex<Watches>,
     pub(crate) history: History,
-    pub(crate) links: HashMap<ConnectionId, Arc<Link>>,
+    pub(crate) links: ByConnection<Arc<Link>>,
 }
 
 /// Which connection a session has, and the timeout that goes with it.
@@ -75,7 +74,7 @@ impl Replica {
                 watches,
                 followers,
                 history,
-                links: HashMap::new(),
+                links: ByConnection::default(),
             }),
             reconfigs: Desk::default(),
             outbox,

@@ -13,7 +13,8 @@ const MAX_RESPONSE_BYTES: usize = 4096;
 
 /// A fresh nonce, and the challenge that carries it.
 pub(crate) fn challenge() -> Option<(String, String)> {
-    let nonce = base64::engine::general_purpose::STANDARD.encode(zabra_consensus::random_bytes::<30>().ok()?);
+    let nonce =
+        base64::engine::general_purpose::STANDARD.encode(zabra_host::entropy::secret_bytes::<30>().ok()?);
     let challenge = format!("realm=\"{REALM}\",nonce=\"{nonce}\",charset=utf-8,algorithm=md5-sess");
     Some((nonce, challenge))
 }

@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use zabra_consensus::{Config, Consensus, Failure, random_bytes};
+use zabra_consensus::{Config, Consensus};
+use zabra_host::task::Tasks;
+use zabra_host::time::Instant;
 use zabra_tree::ConnectionId;
 
 use crate::listener::Admissions;
@@ -41,31 +42,33 @@ impl Server {
         replica: Arc<Replica>,
         consensus: Arc<Consensus>,
         ports: Ports,
-        tasks: &mut JoinSet<()>,
-    ) -> Result<Arc<Self>, Failure> {
+        tasks: &mut Tasks,
+    ) -> Arc<Self> {
         let server = Arc::new(Self {
             replica,
             consensus,
             config,
-            client_address: ports.plain.as_ref().and_then(|listener| listener.local_addr().ok()),
-            secure_address: ports.secure.as_ref().and_then(|listener| listener.local_addr().ok()),
+            client_address: ports.plain.as_ref().map(|listener| listener.address()),
+            secure_address: ports.secure.as_ref().map(|listener| listener.address()),
             #[cfg(feature = "tls")]
-            tls: ports.tls.inspect(|tls| drop(tasks.spawn(tls.clone().keep_current()))),
+            tls: ports.tls.inspect(|tls| tasks.spawn(tls.clone().keep_current())),
             started_at: Instant::now(),
             admissions: Admissions::default(),
             last_survey: LastSurvey::default(),
             serving: watch::Sender::new(false),
             last_contact: Mutex::new(None),
-            next_connection: AtomicU64::new(u64::from_le_bytes(random_bytes()?)),
+            next_connection: AtomicU64::new(zabra_host::entropy::random()),
         });
         tasks.spawn(lease::run(server.clone()));
         tasks.spawn(expiry::watch_sessions(server.clone()));
         tasks.spawn(expiry::reap(server.clone()));
         tasks.spawn(reconfig::run(server.clone()));
         for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
-            tasks.extend(port.map(|port| listener::run(server.clone(), port, is_tls_only)));
+            if let Some(port) = port {
+                tasks.spawn(listener::run(server.clone(), port, is_tls_only));
+            }
         }
-        Ok(server)
+        server
     }
 
     /// Whether the member is in touch with a quorum and up to date, and every change to that.

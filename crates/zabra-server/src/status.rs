@@ -1,10 +1,10 @@
 //! The facts that the status commands report, as names and values.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
 use zabra_consensus::{Machine, Role};
+use zabra_host::fs::{Kind, disk};
 use zabra_tree::CONFIG_PATH;
 use zabra_types::SessionId;
 
@@ -28,9 +28,9 @@ pub(crate) fn full_version() -> String {
 
 /// The bytes of all files below `path`. What cannot be read counts as nothing.
 fn size_on_disk(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(files) => files.flatten().map(|file| size_on_disk(&file.path())).sum(),
-        Err(_) => fs::metadata(path).map_or(0, |metadata| metadata.len()),
+    match disk().kind(path) {
+        Ok(Kind::File(length)) => length,
+        _ => disk().list(path).unwrap_or_default().iter().map(|name| size_on_disk(&path.join(name))).sum(),
     }
 }
 
@@ -104,7 +104,7 @@ impl Server {
             "watch_count" => watches,
             "ephemerals_count" => totals.ephemerals,
             "approximate_data_size" => totals.data_bytes,
-            "open_file_descriptor_count" => fs::read_dir("/dev/fd").map_or(0, Iterator::count),
+            "open_file_descriptor_count" => disk().list(Path::new("/dev/fd")).map_or(0, |names| names.len()),
             "max_file_descriptor_count" => descriptor_limit.unwrap_or(i64::MAX as u64),
             "uptime" => self.started_at.elapsed().as_millis(),
             "global_sessions" => totals.sessions,

@@ -1,9 +1,10 @@
 //! How every member is doing: what `zabra status` and the console show.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use prost::Message;
 use tokio::sync::Mutex;
+use zabra_host::time::{Instant, sleep_until};
 use zabra_proto::{Standing, Survey};
 use zabra_types::Zxid;
 
@@ -109,7 +110,7 @@ impl Server {
         let mut last = self.last_survey.0.lock().await;
         match &*last {
             Some((begun_at, survey)) if *begun_at >= asked_at => return survey.clone(),
-            Some((begun_at, _)) => tokio::time::sleep_until((*begun_at + MIN_SURVEY_GAP).into()).await,
+            Some((begun_at, _)) => sleep_until(*begun_at + MIN_SURVEY_GAP).await,
             None => {}
         }
         last.insert((Instant::now(), self.consensus.survey().await)).1.clone()

@@ -5,11 +5,11 @@
 //! checksum. Until that manifest is synced the previous checkpoint stands, whole.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
+use zabra_host::fs::{Access, File, disk};
 use zabra_proto::{Head, Manifest, StoredPage};
 
 use crate::database::{Database, with_database};
@@ -46,14 +46,14 @@ impl Checkpoint {
     /// Reads the manifest at `path`. A directory that does not exist holds no checkpoint yet.
     pub(crate) fn open(path: PathBuf) -> Result<Self, StoreError> {
         let mut sealed = None;
-        if path.exists() {
+        if files::exists(&path)? {
             // A killed process may have left writes in the page cache, and sled is about to build on them.
             files::sync_recursively(&path)?;
             sealed = with_database(&path, |db| db.get(MANIFEST_KEY))?;
             let suspect = path.join(SUSPECT_FILE);
-            if suspect.exists() {
+            if files::exists(&suspect)? {
                 with_database(&path, |db| db.read_everything())?;
-                fs::remove_file(&suspect).at(&suspect)?;
+                disk().remove_file(&suspect).at(&suspect)?;
             }
         }
         let manifest = match sealed {
@@ -117,7 +117,7 @@ impl Checkpoint {
         let stored = self.write(head, kept, pages);
         // Or the member would start, and stop at its next checkpoint, for ever.
         if let Err(StoreError::Damaged { .. }) = stored {
-            _ = fs::write(self.path.join(SUSPECT_FILE), []);
+            _ = File::open(&self.path.join(SUSPECT_FILE), Access::Create);
         }
         stored
     }
@@ -151,11 +151,11 @@ impl Checkpoint {
 
     /// sled cannot reopen a database whose creation was cut short, so it is made under another name.
     fn create_if_missing(&self) -> Result<(), StoreError> {
-        if self.path.exists() {
+        if files::exists(&self.path)? {
             return Ok(());
         }
         let draft = self.path.with_extension("new");
-        files::if_present(fs::remove_dir_all(&draft)).at(&draft)?;
+        files::if_present(disk().remove_directory(&draft)).at(&draft)?;
         files::create_private_directory(&draft)?;
         with_database(&draft, |_| Ok(()))?;
         files::sync_recursively(&draft)?;

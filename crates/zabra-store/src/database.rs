@@ -1,5 +1,7 @@
 //! The only code that touches sled, and the precautions that sled needs.
 
+#![allow(clippy::disallowed_methods, reason = "sled runs only on the real host")]
+
 use std::io;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
+use zabra_host::fs::{Table, disk};
 
 use crate::StoreError;
 use crate::error::At;
@@ -29,8 +32,14 @@ const MAX_OPENINGS: usize = 10;
 
 /// An open sled database.
 pub(crate) struct Database<'a> {
-    db: &'a sled::Db<LEAF_FANOUT>,
+    engine: Engine<'a>,
     path: &'a Path,
+}
+
+enum Engine<'a> {
+    Sled(&'a sled::Db<LEAF_FANOUT>),
+    /// sled has its own files, locks and threads, so a simulated host replaces it.
+    StandIn(&'a dyn Table),
 }
 
 /// Opens the database at `path` for the length of `work`, and syncs what it wrote. sled frees memory only
@@ -39,6 +48,10 @@ pub(crate) fn with_database<T: Send>(
     path: &Path,
     work: impl FnOnce(&Database<'_>) -> Result<T, StoreError> + Send,
 ) -> Result<T, StoreError> {
+    if let Some(table) = disk().table(path) {
+        let result = work(&Database { engine: Engine::StandIn(&*table), path });
+        return classify(table.flush(), path).and(result);
+    }
     let session = || {
         // sled's own flusher aborts the process when a write fails.
         let config = sled::Config::new().path(path).flush_every_ms(None);
@@ -48,7 +61,7 @@ pub(crate) fn with_database<T: Send>(
         config.target_heap_file_fill_ratio = 0.0;
         // Dropping the handle flushes, and a flush after a failed one never returns.
         let db = ManuallyDrop::new(open_whole(&config, path)?);
-        let result = work(&Database { db: &db, path });
+        let result = work(&Database { engine: Engine::Sled(&db), path });
         crate::faults::crash_point("sled-unflushed");
         classify(db.flush(), path)?;
         drop(ManuallyDrop::into_inner(db));
@@ -131,15 +144,24 @@ fn classify<T>(result: io::Result<T>, path: &Path) -> Result<T, StoreError> {
 
 impl Database<'_> {
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
-        Ok(classify(self.db.get(key), self.path)?.map(Bytes::from_owner))
+        let value = match self.engine {
+            Engine::Sled(db) => db.get(key).map(|value| value.map(Bytes::from_owner)),
+            Engine::StandIn(table) => table.get(key),
+        };
+        classify(value, self.path)
     }
 
     /// Has sled check every leaf.
     pub(crate) fn read_everything(&self) -> Result<(), StoreError> {
-        self.db.iter().try_for_each(|item| classify(item, self.path).map(drop))
+        let Engine::Sled(db) = self.engine else { return Ok(()) };
+        db.iter().try_for_each(|item| classify(item, self.path).map(drop))
     }
 
     pub(crate) fn insert(&self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
-        classify(self.db.insert(key, value), self.path).map(drop)
+        let inserted = match self.engine {
+            Engine::Sled(db) => db.insert(key, value).map(drop),
+            Engine::StandIn(table) => table.insert(key, value),
+        };
+        classify(inserted, self.path)
     }
 }

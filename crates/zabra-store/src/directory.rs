@@ -9,14 +9,14 @@
 //! <dataLogDir>/zabra/log/       segments, and how far they are synced
 //! ```
 
-use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use prost::Message;
+use zabra_host::fs::{self, Access, File, disk};
 use zabra_proto::Nameplate;
 
 use crate::error::At;
-use crate::files::{self, Magic, if_present};
+use crate::files::{self, Magic, exists, if_present};
 use crate::{Checkpoint, Log, Note, Notes, StoreError};
 
 const NAMEPLATE_MAGIC: &Magic = b"zabra-id";
@@ -50,12 +50,8 @@ pub struct Store {
 fn lock(root: &Path) -> Result<File, StoreError> {
     files::create_private_directory(root)?;
     let path = root.join("lock");
-    let file = files::private_file().create(true).open(&path).at(&path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StoreError::Locked(root.to_owned())),
-        Err(TryLockError::Error(error)) => Err(error).at(&path),
-    }
+    let file = File::open(&path, Access::Create).at(&path)?;
+    if file.try_lock().at(&path)? { Ok(file) } else { Err(StoreError::Locked(root.to_owned())) }
 }
 
 impl DataDirectory {
@@ -63,7 +59,7 @@ impl DataDirectory {
     pub fn lock(data_dir: &Path, log_dir: &Path) -> Result<Self, StoreError> {
         let (root, log_root) = (data_dir.join("zabra"), log_dir.join("zabra"));
         let mut locks = vec![lock(&root)?];
-        if fs::canonicalize(&log_root).ok() != Some(fs::canonicalize(&root).at(&root)?) {
+        if disk().canonicalize(&log_root).ok() != Some(disk().canonicalize(&root).at(&root)?) {
             locks.push(lock(&log_root)?);
         }
         Ok(Self { root, log_root, locks })
@@ -92,8 +88,8 @@ impl DataDirectory {
     }
 
     /// Whether other members have shown these files to be wrong.
-    pub fn is_distrusted(&self) -> bool {
-        self.notes(0).distrust.path.exists()
+    pub fn is_distrusted(&self) -> Result<bool, StoreError> {
+        exists(&self.notes(0).distrust.path)
     }
 
     /// The note of where the other members were last known to be. It holds whatever the Raft id, since it is needed
@@ -112,15 +108,20 @@ impl DataDirectory {
         self.root.join("seed")
     }
 
+    /// Whether a snapshot waits there.
+    pub fn has_seed(&self) -> Result<bool, StoreError> {
+        exists(&self.seed_path())
+    }
+
     /// Whether this directory holds nothing of any ensemble, or has given up what it held.
     pub fn is_blank(&self) -> Result<bool, StoreError> {
         let is_abandoned = self.read_nameplate().is_ok_and(|plate| plate.is_some_and(|plate| plate.run == 0));
-        Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !self.checkpoint_path().exists()))
+        Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !exists(&self.checkpoint_path())?))
     }
 
     /// Fails unless the directory [is blank](Self::is_blank).
     pub fn require_blank(&self) -> Result<(), StoreError> {
-        let used = if self.checkpoint_path().exists() { &self.root } else { &self.log_root };
+        let used = if exists(&self.checkpoint_path())? { &self.root } else { &self.log_root };
         if self.is_blank()? { Ok(()) } else { Err(StoreError::NotBlank(used.clone())) }
     }
 
@@ -154,7 +155,7 @@ impl DataDirectory {
                 "it is missing, or older than the log requires",
             ));
         }
-        if_present(fs::remove_dir_all(self.spool_path())).at(&self.spool_path())?;
+        if_present(disk().remove_directory(&self.spool_path())).at(&self.spool_path())?;
         files::create_private_directory(&self.spool_path())?;
         nameplate.run += 1;
         self.write_nameplate(&nameplate)?;
@@ -174,10 +175,10 @@ impl DataDirectory {
     fn start_afresh(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
         let (log, checkpoint) = (self.log_path(), self.checkpoint_path());
         let log_is_used = !Log::is_unused(&log)?;
-        for (path, is_used) in [(&checkpoint, checkpoint.exists()), (&log, log_is_used)] {
+        for (path, is_used) in [(&checkpoint, exists(&checkpoint)?), (&log, log_is_used)] {
             if is_used {
                 let old = path.with_extension("old");
-                if_present(fs::remove_dir_all(&old)).at(&old)?;
+                if_present(disk().remove_directory(&old)).at(&old)?;
                 files::rename_durably(path, &old)?;
                 crate::faults::crash_point("data-set-aside");
             }

@@ -1,11 +1,10 @@
-//! What all of zabra's files have in common: owner-only access, a sealed header, and durable renames.
+//! What all of zabra's files have in common: a sealed header and durable renames.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
+use zabra_host::fs::{self, Access, File, Kind, disk};
 
 use crate::error::At;
 use crate::{FORMAT_VERSION, StoreError};
@@ -39,19 +38,16 @@ pub(crate) fn unseal<'a>(magic: &Magic, sealed: &'a [u8], path: &Path) -> Result
     }
 }
 
-/// Opens for reading and writing; a new file is for its owner only.
-pub(crate) fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).mode(0o600);
-    options
+pub(crate) fn exists(path: &Path) -> Result<bool, StoreError> {
+    fs::exists(path).at(path)
 }
 
 /// Creates a directory for its owner only, and any missing parents, durably.
 pub(crate) fn create_private_directory(path: &Path) -> Result<(), StoreError> {
-    if !parent_of(path).is_dir() {
+    if !exists(parent_of(path))? {
         create_private_directory(parent_of(path))?;
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+    disk().create_directory(path).at(path)?;
     // Even if it was there: the run that made it may have failed to sync its name.
     sync_directory(parent_of(path))
 }
@@ -61,29 +57,29 @@ fn parent_of(path: &Path) -> &Path {
 }
 
 pub(crate) fn sync_directory(path: &Path) -> Result<(), StoreError> {
-    File::open(path).and_then(|directory| directory.sync_all()).at(path)
+    fs::sync(path).at(path)
 }
 
 /// Gives `path` these contents, durably. A crash leaves the old file or the new one.
 pub(crate) fn write_atomically(path: &Path, contents: &[u8]) -> Result<File, StoreError> {
     let draft = path.with_extension("new");
-    let mut file = private_file().create(true).truncate(true).open(&draft).at(&draft)?;
+    let mut file = File::open(&draft, Access::Replace).at(&draft)?;
     file.write_all(contents).and_then(|()| file.sync_all()).at(&draft)?;
     rename_durably(&draft, path)?;
     Ok(file)
 }
 
 pub(crate) fn rename_durably(from: &Path, to: &Path) -> Result<(), StoreError> {
-    fs::rename(from, to).at(to)?;
+    disk().rename(from, to).at(to)?;
     sync_directory(parent_of(to))
 }
 
 /// Syncs a file, or a directory and all in it.
 pub(crate) fn sync_recursively(path: &Path) -> Result<(), StoreError> {
-    if path.is_dir() {
-        fs::read_dir(path).at(path)?.try_for_each(|file| sync_recursively(&file.at(path)?.path()))?;
+    if disk().kind(path).at(path)? == Kind::Directory {
+        disk().list(path).at(path)?.iter().try_for_each(|name| sync_recursively(&path.join(name)))?;
     }
-    File::open(path).and_then(|file| file.sync_all()).at(path)
+    fs::sync(path).at(path)
 }
 
 /// Turns "not found" into `None`.

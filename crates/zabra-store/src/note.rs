@@ -1,9 +1,9 @@
 //! Small files that each keep one fact about a data directory across restarts.
 
-use std::fs;
 use std::path::PathBuf;
 
 use prost::Message;
+use zabra_host::fs::{self, disk};
 use zabra_proto as proto;
 
 use crate::StoreError;
@@ -41,7 +41,7 @@ impl Note {
 
     /// Removes the note. After a power cut it may be back.
     pub fn remove(&self) -> Result<(), StoreError> {
-        if_present(fs::remove_file(&self.path)).at(&self.path).map(drop)
+        if_present(disk().remove_file(&self.path)).at(&self.path).map(drop)
     }
 }
 

@@ -4,9 +4,10 @@
 //! `snapshot_N` and `log_N`. As sled opens, it folds the logs into a new snapshot, deletes them and the old snapshot,
 //! and starts a new log. It takes a failed read of a log for the log's end, and so can delete changes that it never read.
 
-use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+
+use zabra_host::fs::{self, Access, File, disk};
 
 use crate::StoreError;
 use crate::error::At;
@@ -56,8 +57,7 @@ impl Metadata {
     /// The numbers of the files of one kind, in order.
     fn numbers(&self, kind: &str) -> Result<Vec<u64>, StoreError> {
         let mut numbers = Vec::new();
-        for file in if_present(fs::read_dir(&self.directory)).at(&self.directory)?.into_iter().flatten() {
-            let name = file.at(&self.directory)?.file_name();
+        for name in if_present(disk().list(&self.directory)).at(&self.directory)?.into_iter().flatten() {
             let number = name.to_str().and_then(|name| name.strip_prefix(kind)?.strip_prefix('_'));
             numbers.extend(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
         }
@@ -71,16 +71,14 @@ impl Metadata {
         let mut snapshots = self.numbers("snapshot")?;
         let Some(newest) = snapshots.pop() else { return Ok(()) };
         let next_log = self.path("log", newest.wrapping_add(1));
-        if !next_log.exists() {
-            File::create(&next_log).at(&next_log)?;
-        }
-        let remove = |stale: u64| -> io::Result<()> { fs::remove_file(self.path("snapshot", stale)) };
+        File::open(&next_log, Access::Create).at(&next_log)?;
+        let remove = |stale: u64| -> io::Result<()> { disk().remove_file(&self.path("snapshot", stale)) };
         snapshots.into_iter().try_for_each(remove).at(&self.directory)
     }
 
     /// Reads the newest snapshot and the logs after it. Unlike sled, this reports a failed read.
     pub(crate) fn read(&self) -> Result<Contents, StoreError> {
-        let read = |kind: &str, number: u64| fs::read(self.path(kind, number)).at(&self.path(kind, number));
+        let read = |kind: &str, number: u64| fs::read(&self.path(kind, number)).at(&self.path(kind, number));
         let newest = self.numbers("snapshot")?.pop();
         let snapshot = newest.map(|number| read("snapshot", number)).transpose()?.unwrap_or_default();
         let mut logs = Vec::new();

@@ -4,13 +4,13 @@
 //! the last is empty. Each checksum is seeded with the one before, so a frame that is missing, repeated or
 //! out of place is noticed like a flipped bit.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::{BufMut, Bytes};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zabra_host::fs::{Access, File};
 use zabra_proto::Head;
 
 use crate::error::At;
@@ -45,7 +45,7 @@ pub fn encode<'a>(
 /// Saves the stream to a file, durably. A crash leaves the old file or the new one.
 pub fn save(path: &Path, head: &Head, pages: Pages<'_>) -> Result<(), StoreError> {
     let draft = path.with_extension("new");
-    let mut file = files::private_file().create(true).truncate(true).open(&draft).at(&draft)?;
+    let mut file = File::open(&draft, Access::Replace).at(&draft)?;
     encode(head, pages).try_for_each(|frame| file.write_all(&frame?).at(&draft))?;
     file.sync_all().at(&draft)?;
     files::rename_durably(&draft, path)
@@ -53,7 +53,7 @@ pub fn save(path: &Path, head: &Head, pages: Pages<'_>) -> Result<(), StoreError
 
 /// Opens a stream that was saved to a file. The pages end in an error unless all of it is intact.
 pub fn open(path: &Path) -> Result<(Head, Pages<'static>), StoreError> {
-    let input = BufReader::new(File::open(path).at(path)?);
+    let input = BufReader::new(File::open(path, Access::Read).at(path)?);
     let mut frames = Frames { input, path: path.to_owned(), checksum: 0 };
     files::unseal(MAGIC, &frames.array::<SEAL_BYTES>()?, path)?;
     let head = Head::decode(frames.read()?.bytes).map_err(|error| StoreError::damaged(path, error))?;

@@ -32,4 +32,4 @@ pub use replies::Replies;
 pub use session::{ConnectionId, PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
 pub use version::{EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LATEST_VERSION, Version};
-pub use watches::Watches;
+pub use watches::{ByConnection, Watches};

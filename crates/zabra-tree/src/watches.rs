@@ -8,6 +8,10 @@ use zabra_types::{Code, EventKind, WatchKind};
 
 use crate::ConnectionId;
 
+/// A map whose order depends on nothing but its history, so that a simulated run can be replayed. Its hash needs no
+/// secret key, since no client chooses a connection's id.
+pub type ByConnection<T> = HashMap<ConnectionId, T, foldhash::fast::FixedState>;
+
 /// How much memory watches may take.
 struct Limits {
     /// Those of one connection.
@@ -47,8 +51,8 @@ fn kinds_of(kind: WatchKind) -> Kinds {
 /// Who watches what.
 #[derive(Default)]
 pub struct Watches {
-    by_path: HashMap<Arc<str>, HashMap<ConnectionId, Kinds>>,
-    by_connection: HashMap<ConnectionId, Watched>,
+    by_path: HashMap<Arc<str>, ByConnection<Kinds>>,
+    by_connection: ByConnection<Watched>,
     /// How many recursive watches have a path of each length. Only ancestors of those lengths are looked up.
     recursive_lengths: BTreeMap<usize, usize>,
     count: usize,

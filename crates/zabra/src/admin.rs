@@ -1,14 +1,17 @@
 //! Looking after a running ensemble from outside it.
 
-use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use zabra_consensus::{MemberChange, Operator, Order, OrderError, Secret};
+use zabra_host::entropy::random;
+use zabra_host::fs::{self, Access, File, Kind, disk};
+use zabra_host::net;
+use zabra_host::task::blocking;
+use zabra_host::time::timeout;
 use zabra_server::{MemberStatus, SURVEY_WORD, decode_survey};
 use zabra_store::snapshot;
 
@@ -46,6 +49,15 @@ fn from_order_error(error: OrderError) -> AdminError {
     }
 }
 
+/// A file that is removed when this is dropped, unless it has been given another name.
+struct Draft(PathBuf);
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        _ = disk().remove_file(&self.0);
+    }
+}
+
 /// An operator's handle on an ensemble, through its client ports. Unlike the rest of this crate, its
 /// futures need a tokio runtime. Cancelling one leaves open whether it is carried out.
 #[derive(Clone, Debug)]
@@ -71,7 +83,7 @@ impl Admin {
     /// Every member, as the first one that answers finds them.
     pub async fn status(&self) -> Result<Vec<MemberStatus>, AdminError> {
         let ask = async |host: &str| {
-            let (mut socket, mut answer) = (TcpStream::connect(host).await?, Vec::new());
+            let (mut socket, mut answer) = (net::connect(host).await?, Vec::new());
             socket.write_all(&SURVEY_WORD).await?;
             _ = socket.take(MAX_STATUS_BYTES).read_to_end(&mut answer).await;
             decode_survey(&answer)
@@ -79,10 +91,7 @@ impl Admin {
         };
         let mut causes = Vec::new();
         for host in &self.hosts {
-            match tokio::time::timeout(STATUS_TIMEOUT, ask(host))
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
+            match timeout(STATUS_TIMEOUT, ask(host)).await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(members) => return Ok(members),
                 Err(error) => causes.push(format!("{host}: {error}")),
             }
@@ -148,33 +157,28 @@ impl Admin {
         let failed =
             |cause: &dyn std::fmt::Display| AdminError::Backup(format!("cannot write {name}: {cause}"));
         // The file is put in place by renaming, which would destroy a device or a link such as /dev/stdout.
-        if file.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        if disk().is_link(&file) || disk().kind(&file).is_ok_and(|kind| !matches!(kind, Kind::File(_))) {
             return Err(failed(&"it is not a regular file"));
         }
-        let directory = file
-            .parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-            .unwrap_or(Path::new("."))
-            .to_owned();
-        let mut draft = tempfile::NamedTempFile::new_in(&directory).map_err(|error| failed(&error))?;
+        let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let directory = directory.unwrap_or(Path::new(".")).to_owned();
+        let draft = Draft(directory.join(format!(".tmp{:x}", random())));
+        let mut output = File::open(&draft.0, Access::Replace).map_err(|error| failed(&error))?;
         let mut chunks = self.connect().await?.backup().await.map_err(|error| failed(&error))?;
         let mut written = 0;
         while let Some(chunk) = chunks.next().await {
             let (bytes, estimate) = chunk.map_err(|error| failed(&error))?;
-            draft.write_all(&bytes).map_err(|error| failed(&error))?;
+            output.write_all(&bytes).map_err(|error| failed(&error))?;
             written += bytes.len() as u64;
             progress(written, estimate.max(written));
         }
         let finish = move || -> Result<Zxid, Box<dyn std::error::Error + Send + Sync>> {
-            let head = snapshot::verify(draft.path())?;
-            draft.as_file().sync_all()?;
-            draft.persist(file)?;
-            File::open(directory)?.sync_all()?;
+            let head = snapshot::verify(&draft.0)?;
+            output.sync_all()?;
+            disk().rename(&draft.0, &file)?;
+            fs::sync(&directory)?;
             Ok(head.zxid)
         };
-        tokio::task::spawn_blocking(finish)
-            .await
-            .map_err(|error| failed(&error))?
-            .map_err(|error| failed(&error))
+        blocking(finish).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
     }
 }

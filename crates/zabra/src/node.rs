@@ -1,6 +1,5 @@
 use std::fmt;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +7,8 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::{Closer, connect_through};
 use zabra_consensus::{Role, Secret};
+use zabra_host::task::TaskError;
+use zabra_host::time::timeout;
 use zabra_server::Server;
 use zabra_wire::ConnectRequest;
 
@@ -55,13 +56,9 @@ impl Node {
         let id = plan.config.id;
         let ((started_sender, started), (stop, stop_receiver)) = (oneshot::channel(), oneshot::channel());
         let (ended, ending) = watch::channel(None);
-        let run = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| runner::run(plan, started_sender, stop_receiver)));
-            let panicked = |_| Err(NodeError::new(NodeErrorKind::Internal, "the node panicked"));
-            ended.send_replace(Some(outcome.unwrap_or_else(panicked)));
-        };
-        let thread = std::thread::Builder::new().name(format!("zabra-{id}")).spawn(run);
-        thread.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+        runner::start(plan, started_sender, stop_receiver, move |outcome| {
+            drop(ended.send_replace(Some(outcome)))
+        })?;
         match started.await {
             Ok(started) => Ok(Self { id, started, stop, ending: Ending(ending) }),
             Err(_) => Err(Ending(ending).cause().await),
@@ -89,11 +86,11 @@ impl Node {
 
     /// As [`client`](Self::client), with another session timeout, within the node's [`Settings`](crate::Settings).
     pub async fn client_with_timeout(&self, session_timeout: Duration) -> Result<Client, Error> {
-        let Started { servers, runtime, clients, .. } = &self.started;
+        let Started { servers, spawner, clients, .. } = &self.started;
         let limit = self.server().settings().max_request_bytes;
         let client = loop {
             self.ready(Duration::MAX).await.map_err(|_| Error::Closed)?;
-            match connect_through(NodeDialer(servers.clone()), runtime.clone(), session_timeout, limit).await
+            match connect_through(NodeDialer(servers.clone()), spawner.clone(), session_timeout, limit).await
             {
                 Err(Error::Disconnected(_)) => {}
                 connected => break connected?,
@@ -144,7 +141,7 @@ impl Node {
     pub async fn ready(&self, patience: Duration) -> Result<(), NodeError> {
         let mut servers = self.started.servers.clone();
         self.run(async move {
-            if tokio::time::timeout(patience, until_serving(&mut servers)).await.is_ok() {
+            if timeout(patience, until_serving(&mut servers)).await.is_ok() {
                 return Ok(());
             }
             let server = servers.borrow().clone();
@@ -188,12 +185,10 @@ impl Node {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, NodeError> {
-        let mut task = tokio::task::JoinSet::new();
-        task.spawn_on(work, &self.started.runtime);
-        match task.join_next().await {
-            Some(Ok(output)) => Ok(output),
-            Some(Err(error)) if error.is_panic() => Err(NodeError::new(NodeErrorKind::Internal, error)),
-            _ => Err(self.failed().await),
+        match self.started.spawner.spawn(work).await {
+            Ok(output) => Ok(output),
+            Err(panic @ TaskError::Panicked) => Err(NodeError::new(NodeErrorKind::Internal, panic)),
+            Err(TaskError::Stopped) => Err(self.failed().await),
         }
     }
 }

@@ -1,15 +1,17 @@
 //! A node's own thread: it opens everything, runs until told to stop, and closes everything.
 
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::runtime::{self, Handle};
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
 use zabra_client::transport::Closer;
 use zabra_consensus::{Config, Consensus, Failure, Outbox, Storage};
+use zabra_host::task::{Spawner, Tasks};
+use zabra_host::thread::start_executor;
 use zabra_server::{Ports, Replica, Server, Settings};
 use zabra_store::DataDirectory;
 
@@ -35,7 +37,7 @@ pub(crate) struct Plan {
 pub(crate) struct Started {
     /// A node that starts over to heal gets a new server.
     pub(crate) servers: watch::Receiver<Arc<Server>>,
-    pub(crate) runtime: Handle,
+    pub(crate) spawner: Spawner,
     pub(crate) peer_address: Option<SocketAddr>,
     pub(crate) client_address: Option<SocketAddr>,
     pub(crate) http_address: Option<SocketAddr>,
@@ -54,24 +56,35 @@ pub(crate) enum Stop {
     Abruptly,
 }
 
-/// Runs a node to its end, and returns only when its threads, ports and files are all released.
-pub(crate) fn run(
+/// Runs a node to its end. `ended` is called once its threads, ports and files are all released.
+pub(crate) fn start(
     plan: Plan,
     started: oneshot::Sender<Started>,
     stop: oneshot::Receiver<Stop>,
+    ended: impl FnOnce(Result<(), NodeError>) + Send + 'static,
 ) -> Result<(), NodeError> {
-    let directory = DataDirectory::lock(&plan.config.data_dir, &plan.config.log_dir);
-    // Declared before the runtime so that it is dropped after: the lock must outlast every task.
-    let directory = Arc::new(directory.map_err(|error| NodeError::from_failure(error.into()))?);
-    import_if_due(&plan.config, &directory)?;
-    let mut builder = if plan.threads == 1 {
-        runtime::Builder::new_current_thread()
-    } else {
-        runtime::Builder::new_multi_thread()
+    let (name, threads) = (format!("zabra-{}", plan.config.id), plan.threads);
+    let main = async move || {
+        let mut lock = None;
+        let run = async {
+            let directory = DataDirectory::lock(&plan.config.data_dir, &plan.config.log_dir);
+            let directory =
+                lock.insert(Arc::new(directory.map_err(|error| NodeError::from_failure(error.into()))?));
+            import_if_due(&plan.config, directory)?;
+            serve(&plan, directory, started, stop).await
+        };
+        let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
+        move || {
+            // Only now, because the lock must outlast every task.
+            drop(lock);
+            ended(outcome);
+        }
     };
-    let runtime = builder.worker_threads(plan.threads).thread_name("zabra").enable_all().build();
-    let runtime = runtime.map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
-    runtime.block_on(serve(&plan, &directory, started, stop))
+    start_executor(name, threads, main).map_err(|error| NodeError::new(NodeErrorKind::Internal, error))
+}
+
+fn panicked() -> NodeError {
+    NodeError::new(NodeErrorKind::Internal, "the node panicked")
 }
 
 /// Serves until the node is stopped or fails. If the other members show that its data is wrong, it starts over.
@@ -83,21 +96,22 @@ async fn serve(
 ) -> Result<(), NodeError> {
     let Some(mut data) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
     let listeners = Listeners::bind(plan).await?;
-    let mut tasks = JoinSet::new();
+    let mut tasks = Tasks::default();
     let mut server = data.start(plan, &listeners, &mut tasks).await?;
     let (servers, clients) = (watch::Sender::new(server.clone()), Clients::default());
     _ = started.send(Started {
         servers: servers.subscribe(),
-        runtime: Handle::current(),
-        peer_address: listeners.peers.address(),
-        client_address: listeners.clients.address(),
-        http_address: listeners.http.address(),
+        spawner: Spawner::current(),
+        peer_address: listeners.peers.as_ref().map(|listener| listener.address()),
+        client_address: listeners.clients.as_ref().map(|listener| listener.address()),
+        http_address: listeners.http.as_ref().map(|listener| listener.address()),
         clients: clients.clone(),
     });
     loop {
         let failure = tokio::select! {
             biased;
             failure = server.consensus().failure() => failure,
+            () = tasks.until_panic() => return Err(panicked()),
             how = &mut stop => {
                 shut_down(&server, &clients, how.unwrap_or(Stop::Gracefully)).await;
                 return Ok(());
@@ -106,7 +120,7 @@ async fn serve(
         give_up(&server, data.storage, failure).await.map_err(NodeError::from_failure)?;
         // Until the data is open again, the old server says on every port that it is not serving, and why.
         let Some(reopened) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
-        tasks.shutdown().await;
+        tasks.shut_down().await;
         data = reopened;
         let earlier = std::mem::replace(&mut server, data.start(plan, &listeners, &mut tasks).await?);
         server.consensus().inherit_mismatches(earlier.consensus());
@@ -169,20 +183,19 @@ impl Data {
         &self,
         plan: &Plan,
         listeners: &Listeners,
-        tasks: &mut JoinSet<()>,
+        tasks: &mut Tasks,
     ) -> Result<Arc<Server>, NodeError> {
         let Self { storage, replica, outbox } = self;
-        let ports = Ports::plain(listeners.clients.acceptor()?);
+        let ports = Ports::plain(listeners.clients.clone());
         #[cfg(feature = "tls")]
-        let ports = Ports { secure: listeners.tls_clients.acceptor()?, tls: plan.tls.clone(), ..ports };
-        let peers = listeners.peers.acceptor()?;
+        let ports = Ports { secure: listeners.tls_clients.clone(), tls: plan.tls.clone(), ..ports };
+        let peers = listeners.peers.clone();
         let consensus =
             Consensus::start(&plan.config, storage, peers, replica.clone(), outbox.clone(), tasks).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server = Server::start(plan.config.clone(), replica.clone(), consensus, ports, tasks);
-        let server = server.map_err(NodeError::from_failure)?;
         #[cfg(feature = "http")]
-        if let Some(listener) = listeners.http.acceptor()? {
+        if let Some(listener) = listeners.http.clone() {
             tasks.spawn(zabra_server::serve_http(server.clone(), listener));
         }
         Ok(server)
@@ -192,7 +205,7 @@ impl Data {
 /// Starting empty beside ZooKeeper's data would look to clients as if all of it were lost.
 #[cfg(not(feature = "import"))]
 fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeError> {
-    let is_new = directory.is_blank().unwrap_or(false) && !directory.seed_path().exists();
+    let is_new = directory.is_blank().unwrap_or(false) && !directory.has_seed().unwrap_or(false);
     match [&config.data_dir, &config.log_dir]
         .map(|path| path.join("version-2"))
         .iter()
@@ -211,12 +224,12 @@ pub(crate) async fn on_own_thread<T: Send + 'static>(
     work: impl Future<Output = Result<T, Failure>> + Send + 'static,
 ) -> Result<T, NodeError> {
     let (sender, outcome) = oneshot::channel();
-    let run = move || {
-        runtime::Builder::new_current_thread()
-            .build()
-            .map(|runtime| drop(sender.send(runtime.block_on(work))))
+    let main = async || {
+        let outcome = work.await;
+        || drop(sender.send(outcome))
     };
-    std::thread::Builder::new().spawn(run).map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+    start_executor("zabra".to_owned(), 1, main)
+        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
     outcome
         .await
         .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?

@@ -6,7 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use zabra_consensus::{Config, Failure, Storage, random_bytes};
+use zabra_consensus::{Config, Failure, Storage};
+use zabra_host::entropy::secret_bytes;
 use zabra_proto::Head;
 use zabra_server::Replica;
 use zabra_store::records::{decode_tree, encode_tree};
@@ -114,7 +115,7 @@ async fn salvage(config: &Config) -> Result<(Storage, OldData), Failure> {
 fn plant(config: &Config, directory: &DataDirectory, old: OldData) -> Result<Contents, Failure> {
     let contents = old.contents();
     let OldData { head, mut tree } = old;
-    tree.start_anew(random_bytes()?);
+    tree.start_anew(secret_bytes().map_err(|error| Failure::Internal(error.to_string()))?);
     if config.max_version >= KEPT_EPOCH_VERSION {
         tree.keep_epoch();
     }

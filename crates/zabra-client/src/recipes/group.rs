@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
+use zabra_host::time::Instant;
 use zabra_types::{Code, path};
 
 use super::Live;
@@ -73,8 +73,8 @@ impl Group {
         let ((leave, leaving), (has_left, left)) = (oneshot::channel(), oneshot::channel());
         self.client
             .session()
-            .runtime
-            .spawn(async move { drop(has_left.send(seat.keep(node, leaving).await)) });
+            .spawner
+            .detach(async move { drop(has_left.send(seat.keep(node, leaving).await)) });
         Ok(Membership { leave, left, _client: self.client.clone() })
     }
 
@@ -138,7 +138,7 @@ impl Seat {
             }
             tokio::select! {
                 changed = changed => drop(changed?),
-                () = self.client.pause(deadline.saturating_duration_since(Instant::now())) => return Err(taken()),
+                () = self.client.pause(deadline - Instant::now()) => return Err(taken()),
             }
         }
     }

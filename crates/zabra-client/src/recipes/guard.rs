@@ -4,7 +4,6 @@ use tokio::sync::watch;
 use zabra_types::Zxid;
 
 use super::owned::Owned;
-use super::support::Task;
 use crate::session::Tenure;
 use crate::{Client, Error, Transaction};
 
@@ -19,7 +18,7 @@ pub struct Guard {
     node: Owned,
     tenure: Tenure,
     is_deleted: Arc<watch::Sender<bool>>,
-    _monitor: Task,
+    _monitor: zabra_host::task::Task<()>,
     /// Keeps the session open.
     _client: Client,
 }

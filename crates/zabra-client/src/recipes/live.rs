@@ -3,7 +3,6 @@ use std::sync::Arc;
 use futures_util::Stream;
 use tokio::sync::watch;
 
-use super::support::Task;
 use crate::{ChangeStream, Client, Error, Update, Watch};
 
 /// A value that follows the tree, through lost connections and new sessions, until it is dropped.
@@ -13,7 +12,7 @@ use crate::{ChangeStream, Client, Error, Update, Watch};
 #[derive(Clone, Debug)]
 pub struct Live<T> {
     state: watch::Receiver<State<T>>,
-    _task: Arc<Task>,
+    _task: Arc<zabra_host::task::Task<()>>,
 }
 
 #[derive(Debug)]

@@ -79,7 +79,7 @@ impl Drop for Owned {
     fn drop(&mut self) {
         if !self.is_settled {
             let deletion = self.deletion();
-            self.client.session().runtime.spawn(async {
+            self.client.session().spawner.detach(async {
                 deletion.await.unwrap_or_else(|error| tracing::warn!("cannot clean up: {error}"));
             });
         }

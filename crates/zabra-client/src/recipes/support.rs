@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::task::AbortHandle;
+use zabra_host::entropy::random;
+use zabra_host::task::Task;
+use zabra_host::time::sleep;
 use zabra_types::{Code, path};
 
 use crate::error::Tolerate;
@@ -11,20 +13,8 @@ use crate::{Client, Error, SessionState, Watch};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
-/// A background task that ends when this is dropped.
-#[derive(Debug)]
-pub(super) struct Task(AbortHandle);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
 /// A name that no other contender will pick, in the form of a UUID.
 pub(super) fn unique_name() -> String {
-    // Unlike fastrand's own seed, a `RandomState` comes from the operating system.
-    let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
     let hex = format!("{:016x}{:016x}", random(), random());
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
@@ -39,8 +29,8 @@ pub(super) fn child_path(parent: &str, name: &str) -> Result<String, Error> {
 
 impl Client {
     /// Runs `work` on the client's own threads.
-    pub(super) fn background(&self, work: impl Future<Output = ()> + Send + 'static) -> Task {
-        Task(self.session().runtime.spawn(work).abort_handle())
+    pub(super) fn background(&self, work: impl Future<Output = ()> + Send + 'static) -> Task<()> {
+        self.session().spawner.spawn(work)
     }
 
     /// Runs `work` to its end even if the caller is cancelled. Its result is then dropped, which is how
@@ -50,7 +40,7 @@ impl Client {
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
         let (sender, result) = oneshot::channel();
-        self.session().runtime.spawn(async { drop(sender.send(work.await)) });
+        self.session().spawner.detach(async { drop(sender.send(work.await)) });
         result.await.unwrap_or(Err(Error::Closed))
     }
 
@@ -58,7 +48,7 @@ impl Client {
     pub(crate) async fn pause(&self, duration: Duration) {
         let (sender, elapsed) = oneshot::channel();
         let _timer = self.background(async move {
-            tokio::time::sleep(duration).await;
+            sleep(duration).await;
             _ = sender.send(());
         });
         _ = elapsed.await;

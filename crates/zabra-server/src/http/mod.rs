@@ -18,8 +18,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use zabra_host::net::{Listener, serve_connections};
+use zabra_host::time::timeout;
 
 use crate::Server;
 
@@ -35,8 +36,8 @@ const CONTENT_POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// Answers HTTP on `listener`, for ever.
-pub async fn serve_http(server: Arc<Server>, listener: TcpListener) {
-    let is_private = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+pub async fn serve_http(server: Arc<Server>, listener: Listener) {
+    let is_private = listener.address().ip().is_loopback();
     let router = Router::new()
         .route("/livez", get(|| async { "ok\n" }))
         .route("/readyz", get(readiness))
@@ -53,11 +54,11 @@ pub async fn serve_http(server: Arc<Server>, listener: TcpListener) {
         let connection =
             http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
         Some(async move {
-            _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
+            _ = timeout(CONNECTION_TIMEOUT, connection).await;
             drop(permit);
         })
     };
-    zabra_consensus::serve_connections(listener, admit).await;
+    serve_connections(listener, admit).await;
 }
 
 /// On loopback, refuses names that a web page could have pointed there to read the answers.

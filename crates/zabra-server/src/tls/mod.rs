@@ -4,6 +4,7 @@ mod stores;
 mod subject;
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,9 +12,10 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ProtocolVersion, RootCertStore, ServerConfig};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use zabra_host::net::Socket;
+use zabra_host::time::sleep;
 use zabra_types::Identity;
 
 /// How often the files are looked at.
@@ -170,9 +172,9 @@ impl ClientTls {
     /// certificates in use until it changes again.
     pub(crate) async fn keep_current(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(RELOAD_INTERVAL).await;
+            sleep(RELOAD_INTERVAL).await;
             let tls = self.clone();
-            _ = tokio::task::spawn_blocking(move || tls.reload_if_changed()).await;
+            _ = zabra_host::task::blocking(move || tls.reload_if_changed()).await;
         }
     }
 
@@ -192,10 +194,10 @@ impl ClientTls {
     /// Shakes hands, and returns who the client has shown itself to be, if anyone.
     pub(crate) async fn accept(
         &self,
-        socket: TcpStream,
-    ) -> io::Result<(TlsStream<TcpStream>, Option<Identity>)> {
+        socket: Socket,
+        address: SocketAddr,
+    ) -> io::Result<(TlsStream<Socket>, Option<Identity>)> {
         let acceptor = self.loaded.lock().acceptor.clone();
-        let address = socket.peer_addr()?;
         let stream = acceptor.accept(socket).await.inspect_err(|error| {
             // A probe that only hangs up is not worth a line.
             if error.kind() == io::ErrorKind::InvalidData {

@@ -10,14 +10,14 @@ mod segment;
 mod tail;
 mod writer;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use prost::Message;
+use zabra_host::fs::{Kind, disk};
+use zabra_host::thread::{Worker, start_worker};
 use zabra_proto::{Entry, LogId, LogState, Vote};
 
 use self::index::{Index, Location};
@@ -38,13 +38,12 @@ pub type Synced = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 /// says so.
 pub struct Log {
     shared: Arc<Shared>,
-    writer: Mutex<Option<JoinHandle<()>>>,
+    writer: Box<dyn Worker>,
 }
 
 struct Shared {
     directory: PathBuf,
     state: Mutex<State>,
-    has_work: Condvar,
 }
 
 struct State {
@@ -63,7 +62,7 @@ impl Log {
     pub(crate) fn is_unused(directory: &Path) -> Result<bool, StoreError> {
         for number in segment::list(directory)? {
             let path = segment::path(directory, number);
-            if fs::metadata(&path).at(&path)?.len() > segment::HEADER_BYTES {
+            if !matches!(disk().kind(&path).at(&path)?, Kind::File(..=segment::HEADER_BYTES)) {
                 return Ok(false);
             }
         }
@@ -94,7 +93,6 @@ impl Log {
             tracing::warn!("{text}; they are dropped");
             doubt.write(&text)?;
         }
-        let writer = Writer::open(directory, owner, synced, end)?;
         let state = State {
             index,
             end,
@@ -103,15 +101,9 @@ impl Log {
             is_closing: false,
             failure: None,
         };
-        let shared = Arc::new(Shared {
-            directory: directory.to_owned(),
-            state: Mutex::new(state),
-            has_work: Condvar::new(),
-        });
-        let for_writer = shared.clone();
-        let thread =
-            std::thread::Builder::new().name("zabra-log".to_owned()).spawn(move || writer.run(&for_writer));
-        Ok(Self { shared, writer: Mutex::new(Some(thread.at(directory)?)) })
+        let shared = Arc::new(Shared { directory: directory.to_owned(), state: Mutex::new(state) });
+        let writer = Writer::open(shared.clone(), owner, synced, end)?;
+        Ok(Self { shared, writer: start_worker("zabra-log".to_owned(), writer).at(directory)? })
     }
 
     /// The last vote saved.
@@ -134,7 +126,7 @@ impl Log {
         let mut state = self.shared.state.lock();
         state.index.committed = committed;
         if !std::mem::replace(&mut state.has_unrecorded_commit, true) {
-            self.shared.has_work.notify_one();
+            self.writer.wake();
         }
     }
 
@@ -196,7 +188,7 @@ impl Log {
         records(&mut state);
         state.pending.waiters.push(synced);
         drop(state);
-        self.shared.has_work.notify_one();
+        self.writer.wake();
     }
 
     /// The entries in `range` that the log holds. It stops early, but not before the first, at `max_bytes`.
@@ -235,10 +227,8 @@ impl Log {
     /// Syncs what is waiting and ends the log's thread. Later writes fail.
     pub fn close(&self) {
         self.shared.state.lock().is_closing = true;
-        self.shared.has_work.notify_one();
-        if let Some(writer) = self.writer.lock().take() {
-            _ = writer.join();
-        }
+        self.writer.wake();
+        self.writer.join();
     }
 }
 

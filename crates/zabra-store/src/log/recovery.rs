@@ -1,10 +1,10 @@
 //! Reads the log back after a stop of any kind.
 
-use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
+use zabra_host::fs;
 use zabra_proto::{LogId, LogState};
 
 use super::index::{Index, Location};

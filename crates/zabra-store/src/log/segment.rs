@@ -3,13 +3,12 @@
 //! A segment is a sealed header and then records: length, checksum, kind and payload. The checksum is
 //! seeded with the record's position, so stale or misplaced bytes never pass for a record.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zabra_host::fs::{self, Access, File, disk};
 
 use crate::StoreError;
 use crate::error::At;
@@ -80,8 +79,7 @@ pub(super) fn marker_path(directory: &Path) -> PathBuf {
 /// The numbers of the segments in `directory`, in order.
 pub(super) fn list(directory: &Path) -> Result<Vec<u64>, StoreError> {
     let mut numbers = Vec::new();
-    for file in files::if_present(fs::read_dir(directory)).at(directory)?.into_iter().flatten() {
-        let name = file.at(directory)?.file_name();
+    for name in files::if_present(disk().list(directory)).at(directory)?.into_iter().flatten() {
         numbers.extend(name.to_str().and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()));
     }
     numbers.sort_unstable();
@@ -170,7 +168,7 @@ pub(super) fn bad_record(path: &Path, position: Position) -> StoreError {
 
 pub(super) fn read_at(path: &Path, offset: u64, length: usize) -> Result<Vec<u8>, StoreError> {
     let mut bytes = vec![0; length];
-    match File::open(path).and_then(|file| file.read_exact_at(&mut bytes, offset)) {
+    match File::open(path, Access::Read).and_then(|file| file.read_exact_at(&mut bytes, offset)) {
         Err(error) if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::NotFound) => {
             Err(StoreError::damaged(path, "it is missing or has been cut short"))
         }

@@ -1,10 +1,13 @@
 //! The log's thread. Whatever arrives during one sync goes to disk with the next.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use zabra_host::fs::{Access, File, disk};
+use zabra_host::thread::{Job, Next};
+use zabra_host::time::Instant;
 
 use super::segment::{self, Position};
 use super::{Shared, Synced};
@@ -43,6 +46,7 @@ impl Pending {
 }
 
 pub(super) struct Writer {
+    shared: Arc<Shared>,
     directory: PathBuf,
     owner: u64,
     file: File,
@@ -55,13 +59,14 @@ pub(super) struct Writer {
 impl Writer {
     /// Continues the log at `end`, dropping whatever lies beyond. It is known to be durable up to `synced`.
     pub(super) fn open(
-        directory: &Path,
+        shared: Arc<Shared>,
         owner: u64,
         synced: Position,
         end: Position,
     ) -> Result<Self, StoreError> {
+        let directory = &shared.directory.clone();
         let (path, marker_path) = (segment::path(directory, end.segment), segment::marker_path(directory));
-        let file = files::private_file().open(&path).at(&path)?;
+        let file = File::open(&path, Access::Write).at(&path)?;
         // The rest may have come from the page cache alone, and is about to be acknowledged. A sync is not enough:
         // after one has failed, Linux takes the pages for clean and never writes them.
         let unsynced = synced.max(Position::start_of(end.segment)).offset;
@@ -72,6 +77,7 @@ impl Writer {
         let marker = files::write_atomically(&marker_path, &segment::encode_marker(end))?;
         let directory = directory.to_owned();
         Ok(Self {
+            shared,
             directory,
             owner,
             file,
@@ -82,36 +88,9 @@ impl Writer {
         })
     }
 
-    pub(super) fn run(mut self, shared: &Shared) {
-        let failure = loop {
-            let (mut pending, is_closing) = self.wait_for_work(shared);
-            if faults::is_planted("acknowledge-before-sync") {
-                pending.waiters.drain(..).for_each(|synced| synced(Ok(())));
-            }
-            let result = self.write(&pending);
-            pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
-            match result.and_then(|()| self.tidy(pending.delete_below, is_closing)) {
-                Err(error) => break error,
-                Ok(()) if is_closing => return shared.stop(StoreError::Stopping),
-                Ok(()) => {}
-            }
-        };
-        shared.stop(failure);
-    }
-
-    fn wait_for_work(&mut self, shared: &Shared) -> (Pending, bool) {
-        let mut state = shared.state.lock();
-        state.index.trim_cache(self.written);
-        while state.pending.waiters.is_empty() && !state.is_closing {
-            if state.has_unrecorded_commit {
-                self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
-            }
-            match self.marker_sync_due {
-                Some(due) if shared.has_work.wait_until(&mut state, due).timed_out() => break,
-                Some(_) => {}
-                None => shared.has_work.wait(&mut state),
-            }
-        }
+    /// Takes what is waiting, and says whether the log is closing.
+    fn take_work(&mut self) -> (Pending, bool) {
+        let mut state = self.shared.state.lock();
         let is_time = state.is_closing || self.marker_sync_due.is_some_and(|due| due <= Instant::now());
         if !state.pending.runs.is_empty() || (is_time && state.has_unrecorded_commit) {
             state.end_group();
@@ -174,12 +153,34 @@ impl Writer {
         {
             let path = segment::path(&self.directory, number);
             faults::crash_point("purge-recorded");
-            fs::remove_file(&path).at(&path)?;
+            disk().remove_file(&path).at(&path)?;
             faults::crash_point("segment-deleted");
             // One at a time, so that a crash cannot leave a gap.
             files::sync_directory(&self.directory)?;
         }
         Ok(())
+    }
+}
+
+impl Job for Writer {
+    fn step(&mut self) -> Next {
+        let (mut pending, is_closing) = self.take_work();
+        if faults::is_planted("acknowledge-before-sync") {
+            pending.waiters.drain(..).for_each(|synced| synced(Ok(())));
+        }
+        let result = self.write(&pending);
+        pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
+        let tidied = result.and_then(|()| self.tidy(pending.delete_below, is_closing));
+        if let Some(failure) = tidied.err().or(is_closing.then_some(StoreError::Stopping)) {
+            self.shared.stop(failure);
+            return Next::Done;
+        }
+        let mut state = self.shared.state.lock();
+        state.index.trim_cache(self.written);
+        if state.has_unrecorded_commit {
+            self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
+        }
+        Next::Wait(self.marker_sync_due)
     }
 }
 

@@ -3,9 +3,11 @@
 mod marker;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use zabra_consensus::{Config, Failure, random_id};
+use zabra_consensus::{Config, Failure};
+use zabra_host::entropy::random_id;
+use zabra_host::time::Instant;
 pub use zabra_import::LeftOut;
 use zabra_import::{ImportError, Source};
 use zabra_proto::Head;
@@ -71,7 +73,7 @@ fn stored(error: StoreError) -> NodeError {
 /// Turns ZooKeeper's data into this member's seed, if the member is blank and has never done so. It fails if
 /// ZooKeeper's files hold writes that this member's own data would hide.
 pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeError> {
-    let has_seed = directory.seed_path().exists();
+    let has_seed = directory.has_seed().map_err(stored)?;
     let is_empty = directory.is_blank().map_err(stored)? && !has_seed;
     let marker = Marker::read(&config.data_dir)?;
     let source = match Source::find(&config.data_dir, &config.log_dir) {
@@ -104,7 +106,7 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
     }
     if marker.is_some() && is_empty {
         // Its emptiness is a loss, and no reason to start an empty ensemble.
-        directory.abandon(config.id, random_id().map_err(NodeError::from_failure)?).map_err(stored)?;
+        directory.abandon(config.id, random_id()).map_err(stored)?;
     }
     Ok(())
 }

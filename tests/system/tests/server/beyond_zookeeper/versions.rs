@@ -5,7 +5,7 @@ use std::process::Command;
 
 use futures_util::stream;
 use prost::Message;
-use tonic::transport::Channel;
+use zabra_consensus::Channel;
 use zabra_consensus::{Secret, operator_channel};
 use zabra_harness::{Ensemble, wait_until};
 use zabra_proto::peer_client::PeerClient;

@@ -1,0 +1,62 @@
+//! tokio's sockets.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use tokio::io::ReadBuf;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use super::OperatingSystem;
+use crate::net::{Listener, Network, Port, Socket, Stream};
+
+/// How many connections may wait to be accepted. After an outage, every client comes back at once.
+const LISTEN_BACKLOG: u32 = 4096;
+
+impl Network for OperatingSystem {
+    fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Socket>> {
+        Box::pin(async { Ok(without_delay(TcpStream::connect(address).await?)) })
+    }
+
+    fn listen(&self, address: String) -> BoxFuture<'static, io::Result<Listener>> {
+        Box::pin(async {
+            // Where a name has both, IPv4 comes first, as it does for the JVM and so for most clients.
+            let resolved = tokio::net::lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+            let resolved = resolved.ok_or(io::ErrorKind::AddrNotAvailable)?;
+            let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(resolved)?;
+            let listener = socket.listen(LISTEN_BACKLOG)?;
+            Ok(Arc::new(BoundPort { address: listener.local_addr()?, listener }) as Listener)
+        })
+    }
+}
+
+fn without_delay(socket: TcpStream) -> Socket {
+    // It fails only if the connection has ended already, which the first read will show.
+    _ = socket.set_nodelay(true);
+    Box::new(socket)
+}
+
+impl Stream for TcpStream {
+    fn poll_peek(&self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>> {
+        TcpStream::poll_peek(self, context, buffer)
+    }
+}
+
+struct BoundPort {
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl Port for BoundPort {
+    fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<(Socket, SocketAddr)>> {
+        Box::pin(async { self.listener.accept().await.map(|(socket, from)| (without_delay(socket), from)) })
+    }
+}

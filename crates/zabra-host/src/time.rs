@@ -1,0 +1,141 @@
+//! The monotonic clock, the wall clock, and waiting.
+
+use std::io;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use crate::host;
+
+/// A wait that is longer than this is as good as endless. Adding it to an [`Instant`] cannot overflow.
+const LONGEST_WAIT: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+
+/// A future that ends at some [`Instant`].
+pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
+
+/// A host's clocks.
+pub trait Clocks {
+    /// The monotonic clock.
+    fn now(&self) -> Instant;
+
+    /// Milliseconds since 1970. It may jump, or be plain wrong.
+    fn wall_clock_ms(&self) -> i64;
+
+    /// Waits until the monotonic clock has reached `deadline`.
+    fn sleep_until(&self, deadline: Instant) -> Sleep;
+}
+
+/// A reading of the host's monotonic clock. It is a type of its own so that it cannot be measured against another clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(pub std::time::Instant);
+
+impl Instant {
+    /// What the clock reads now.
+    #[inline]
+    pub fn now() -> Self {
+        host().now()
+    }
+
+    /// How long ago this was.
+    pub fn elapsed(self) -> Duration {
+        Self::now() - self
+    }
+}
+
+/// How much later this is, or zero if it is earlier.
+impl Sub for Instant {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        self.0.saturating_duration_since(earlier.0)
+    }
+}
+
+impl Add<Duration> for Instant {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0 + duration.min(LONGEST_WAIT))
+    }
+}
+
+impl Sub<Duration> for Instant {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0 - duration.min(LONGEST_WAIT))
+    }
+}
+
+impl AddAssign<Duration> for Instant {
+    fn add_assign(&mut self, duration: Duration) {
+        *self = *self + duration;
+    }
+}
+
+impl SubAssign<Duration> for Instant {
+    fn sub_assign(&mut self, duration: Duration) {
+        *self = *self - duration;
+    }
+}
+
+/// Milliseconds since 1970 on the host's wall clock.
+pub fn wall_clock_ms() -> i64 {
+    host().wall_clock_ms()
+}
+
+/// Waits for `duration`.
+pub fn sleep(duration: Duration) -> Sleep {
+    sleep_until(Instant::now() + duration)
+}
+
+/// Waits until `deadline`.
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    host().sleep_until(deadline)
+}
+
+/// The work that a [`Timeout`] was given has not ended in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("timed out")]
+pub struct TimedOut;
+
+impl From<TimedOut> for io::Error {
+    fn from(_: TimedOut) -> Self {
+        io::ErrorKind::TimedOut.into()
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Some work with a deadline.
+    pub struct Timeout<F> {
+        #[pin]
+        work: F,
+        deadline: Instant,
+        // Set only once the work has had to wait.
+        timer: Option<Sleep>,
+    }
+}
+
+/// Gives `work` up after `duration`.
+pub fn timeout<F: Future>(duration: Duration, work: F) -> Timeout<F> {
+    timeout_at(Instant::now() + duration, work)
+}
+
+/// Gives `work` up at `deadline`.
+pub fn timeout_at<F: Future>(deadline: Instant, work: F) -> Timeout<F> {
+    Timeout { work, deadline, timer: None }
+}
+
+impl<F: Future> Future for Timeout<F> {
+    type Output = Result<F::Output, TimedOut>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Poll::Ready(output) = this.work.poll(context) {
+            return Poll::Ready(Ok(output));
+        }
+        let timer = this.timer.get_or_insert_with(|| sleep_until(*this.deadline));
+        timer.as_mut().poll(context).map(|()| Err(TimedOut))
+    }
+}
