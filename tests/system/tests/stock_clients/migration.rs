@@ -283,7 +283,10 @@ fn a_second_migration_never_hides_what_zookeeper_wrote_in_between() {
     let alone = fs::read_to_string(&layout.config_file).unwrap();
     let ports = zabra_harness::PortBlock::reserve();
     let peers = (1..=3).map(|id| format!("server.{id}={}:1\n", ports.address(id)));
-    server.edit_config(0, |text| format!("{text}{}", peers.collect::<String>()));
+    let secret = layout.config_file.with_file_name("shared-secret");
+    fs::write(&secret, zabra::generate_secret().unwrap()).unwrap();
+    let lines = format!("zabra.secretFile={}\n{}", secret.display(), peers.collect::<String>());
+    server.edit_config(0, |text| text + &lines);
     fs::write(layout.data_dir.join("myid"), "1").unwrap();
     server.spawn(0);
     wait_until("the import", || marker.exists());
