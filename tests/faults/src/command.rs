@@ -9,12 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
+use zabra_checks::history::History;
+use zabra_checks::workloads;
 use zabra_harness::Server;
 
-use crate::history::History;
 use crate::run::Plan;
 use crate::target::Target;
-use crate::{checks, faults, planted, seeds, soak, workloads};
+use crate::{faults, planted, seeds, soak};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Implementation {
@@ -97,7 +98,7 @@ pub fn main() -> ExitCode {
 fn execute(arguments: Arguments) -> anyhow::Result<bool> {
     if let Some(path) = &arguments.check {
         let history = History::load(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let verdict = checks::judge(&history);
+        let verdict = zabra_checks::judge(&history);
         print!("{verdict}");
         return Ok(verdict.has_passed());
     }

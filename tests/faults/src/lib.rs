@@ -4,12 +4,10 @@
 //! cluster with faults meanwhile, and checks then judge the history alone. [`Proxy`], [`Shim`] and [`Disk`]
 //! are public because benchmarks and scripted tests use them too.
 
-mod checks;
 mod cluster;
 mod command;
 mod damage;
 mod faults;
-mod history;
 mod lone;
 mod nemesis;
 mod network;
@@ -18,13 +16,10 @@ mod probe;
 mod proxy;
 mod run;
 mod seeds;
-mod session;
 mod shim;
 mod soak;
 mod target;
 mod timeline;
-mod verdict;
-mod workloads;
 
 pub use command::main;
 pub use proxy::{Direction, Proxy};

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use fastrand::Rng;
+use zabra_checks::Promise;
+use zabra_checks::history::Recorder;
 use zabra_harness::{Client, PATIENCE, request};
 use zabra_types::{Request, Response};
 
 use crate::cluster::{Cluster, Setup};
 use crate::damage::{self, Damage};
-use crate::history::Recorder;
-use crate::verdict::Promise;
 
 const ZNODES: usize = 100;
 

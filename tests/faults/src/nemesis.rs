@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tokio::runtime::Runtime;
 use zabra::{Admin, AdminError, MemberRole, MemberStatus};
+use zabra_checks::Promise;
+use zabra_checks::history::{Record, Recorder};
 use zabra_harness::Signal;
 
 use crate::cluster::{Cluster, Member, SECRET};
 use crate::faults::Fault;
-use crate::history::{Record, Recorder};
 use crate::probe;
-use crate::verdict::Promise;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const ADMIN_PATIENCE: Duration = Duration::from_secs(4);

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use zabra_checks::Promise::{self, *};
+use zabra_checks::workloads;
 
 use crate::run::Plan;
 use crate::target::Target;
-use crate::verdict::Promise::{self, *};
-use crate::{faults, seeds, workloads};
+use crate::{faults, seeds};
 
 /// A bug shows only if a fault falls at the right moment, so it gets several short runs.
 const SEEDS: u64 = 10;

@@ -2,23 +2,24 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use fastrand::Rng;
-use zabra_harness::{four_letter_word, request};
+use futures_util::future::join_all;
+use zabra_checks::Promise;
+use zabra_checks::history::{History, Record, Recorder, micros};
+use zabra_checks::workloads::{self, Workload};
+use zabra_checks::{Session, Stage};
+use zabra_harness::four_letter_word;
 
 use crate::cluster::{Cluster, Member, Setup};
 use crate::faults::{self, Fault};
-use crate::history::{History, Record, Recorder, micros};
 use crate::lone;
 use crate::nemesis::Nemesis;
-use crate::session::{Session, Stage};
 use crate::target::Target;
-use crate::verdict::Promise;
-use crate::workloads::{self, Workload};
 
 /// About a second of a run's writes, so that checkpoints, purges and snapshots happen all the time.
 const CHECKPOINT_BYTES: u64 = 32 << 10;
@@ -67,7 +68,7 @@ impl Plan<'_> {
 
 /// Runs `plan` with the members' files in `directory`. An error is the harness's own failure.
 pub(crate) fn run(plan: &Plan<'_>, directory: &Path) -> anyhow::Result<History> {
-    let (recorder, mut random) = (Recorder::new(), Rng::with_seed(plan.seed));
+    let (recorder, mut random) = (Recorder::default(), Rng::with_seed(plan.seed));
     let (workloads, deck) = (plan.choose_workloads(&mut random), plan.deal_faults(&mut random));
     ensure!(!deck.is_empty(), "none of those faults works on ZooKeeper");
     let size = plan.members.unwrap_or(if random.u8(..4) == 0 { 5 } else { 3 });
@@ -86,27 +87,26 @@ pub(crate) fn run(plan: &Plan<'_>, directory: &Path) -> anyhow::Result<History> 
 
     let clients: Vec<_> =
         workloads.iter().flat_map(|it| it.clients.iter().map(|client| (it.name, client))).collect();
-    let stage = Stage {
-        recorder: &recorder,
-        members: nemesis.cluster.client_addresses(),
-        is_over: AtomicBool::new(false),
-        last_success: (0..=clients.len()).map(|_| AtomicU64::new(0)).collect(),
-    };
-    // The client after the last prepares and concludes.
-    let mut own_session = |name: &str| Session::new(&stage, name, clients.len(), random.u64(..));
-    prepare(&mut own_session("preparation"), &workloads)?;
-    let mut concluding: Vec<Session<'_>> =
-        workloads.iter().map(|workload| own_session(workload.name)).collect();
+    let members = nemesis.cluster.client_addresses().iter().map(ToString::to_string).collect();
+    let stage = Stage::new(&recorder, members, clients.len());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut session = |name: &str, number: usize| Session::new(&stage, name, number, random.u64(..));
+    let patience = Duration::from_millis(RECOVERY_MS);
+    runtime.block_on(workloads::prepare(&mut session("preparation", clients.len()), &workloads, patience))?;
+    let mut sessions: Vec<Session<'_>> =
+        (0..).zip(&clients).map(|(number, (name, _))| session(name, number)).collect();
     thread::scope(|scope| {
         let _end = EndOfRun(&stage.is_over);
-        for (number, &(name, client)) in clients.iter().enumerate() {
-            let mut session = Session::new(&stage, name, number, random.u64(..));
-            scope.spawn(move || client(&mut session));
-        }
+        scope.spawn(|| {
+            runtime.block_on(join_all(clients.iter().zip(&mut sessions).map(|((_, script), it)| script(it))))
+        });
         torment(&mut nemesis, &deck, plan.duration)?;
         demand_progress(&mut nemesis, &stage, &clients.iter().map(|(name, _)| *name).collect::<Vec<&str>>())
     })?;
-    workloads.iter().zip(&mut concluding).for_each(|(workload, session)| (workload.conclude)(session));
+    drop(sessions);
+    for workload in &workloads {
+        runtime.block_on((workload.conclude)(&mut session(workload.name, clients.len())));
+    }
     compare_members(&mut nemesis)?;
 
     let was_damaged = nemesis.conditions.iter().any(|condition| condition.is_damaged);
@@ -125,20 +125,6 @@ impl Drop for EndOfRun<'_> {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
-}
-
-fn prepare(session: &mut Session<'_>, workloads: &[&Workload]) -> anyhow::Result<()> {
-    for path in workloads.iter().flat_map(|workload| workload.znodes) {
-        let create = |session: &mut Session<'_>| {
-            session
-                .call(request::create(request::node(path, "0")))
-                .or_else(|| session.call(request::exists(path)))
-        };
-        session
-            .insist(Duration::from_millis(RECOVERY_MS), create)
-            .with_context(|| format!("cannot create {path}"))?;
-    }
-    Ok(())
 }
 
 fn torment(nemesis: &mut Nemesis<'_>, deck: &[&Fault], duration: Duration) -> anyhow::Result<()> {

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::history::{History, Outcome, Record};
+use zabra_checks::history::{History, Outcome, Record};
+use zabra_checks::{Promise, Verdict};
+
 use crate::run::{self, Plan};
-use crate::verdict::{Promise, Verdict};
-use crate::{checks, faults, timeline};
+use crate::{faults, timeline};
 
 /// Applies `work` to each item, `jobs` at a time. The results are in no order.
 pub(crate) fn in_parallel<T: Sync, R: Send>(
@@ -34,7 +35,7 @@ pub(crate) fn run_and_judge(plan: &Plan<'_>, directory: &Path) -> anyhow::Result
     }
     let history = run::run(plan, directory)?;
     history.save(&directory.join("history.jsonl"))?;
-    let verdict = checks::judge(&history);
+    let verdict = zabra_checks::judge(&history);
     fs::write(directory.join("timeline.html"), timeline::render(&history, &verdict))?;
     if verdict.has_passed() {
         for home in fs::read_dir(directory)?.flatten().map(|entry| entry.path()) {

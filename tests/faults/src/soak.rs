@@ -11,10 +11,10 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use zabra::Client;
+use zabra_checks::history::Recorder;
 
 use crate::cluster::{Cluster, Member, Setup};
 use crate::damage::files_under;
-use crate::history::Recorder;
 use crate::nemesis::Nemesis;
 use crate::target::Target;
 
@@ -141,7 +141,7 @@ pub(crate) fn run(target: &Target, duration: Duration, directory: &Path) -> anyh
         planted_bug: None,
         has_faulty_disks: false,
     };
-    let recorder = Recorder::new();
+    let recorder = Recorder::default();
     let mut nemesis = Nemesis::new(Cluster::prepare(setup, directory)?, &recorder, Rng::with_seed(0))?;
     ensure!(nemesis.tend_until(40_000, Nemesis::is_whole)?, "the ensemble did not form");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::history::{History, Outcome, Record, Time, seconds};
-use crate::verdict::Verdict;
-
+use zabra_checks::Verdict;
+use zabra_checks::history::{History, Outcome, Record, Time, seconds};
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 60.0;
 const PLOT_HEIGHT: f64 = 360.0;

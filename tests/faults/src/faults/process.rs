@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use zabra_checks::history::Record;
 use zabra_harness::{Signal, request};
 
 use super::{Strike, disk, ids};
 use crate::damage::{LOG, files_under};
-use crate::history::Record;
 use crate::nemesis::Nemesis;
 use crate::probe::Probe;
 use crate::shim::Control;

@@ -1,13 +1,16 @@
 //! Mirrors fed only by change streams: each change must follow from the last, and the end equal the tree.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::time::timeout;
-use zabra::recipes::Value;
-use zabra::{Bytes, Change, ChangeKind, Client, Code, CreateMode, Error, Scope, Start, Stat, Update, Zxid};
+use zabra_client::recipes::Value;
+use zabra_client::{
+    Bytes, Change, ChangeKind, Client, Code, CreateMode, Error, Scope, Start, Stat, Update, Zxid,
+};
+use zabra_host::time::Instant;
+use zabra_host::time::timeout;
 
-use super::proxied::{self, Links, goes_on_after, observe, require};
+use super::proxied::{self, Links, observe, require};
 use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::History;
 use crate::session::{Session, Stage};
@@ -31,21 +34,26 @@ type Znodes = BTreeMap<String, Value>;
 pub(super) const WORKLOAD: Workload = Workload {
     name: "mirror",
     znodes: &[ROOT, TWINS[0], TWINS[1]],
-    clients: &[writer, writer, reader, reader],
-    conclude: |_| {},
+    clients: &[
+        |it| Box::pin(writer(it)),
+        |it| Box::pin(writer(it)),
+        |it| Box::pin(reader(it)),
+        |it| Box::pin(reader(it)),
+    ],
+    conclude: |_| Box::pin(async {}),
     check,
 };
 
-fn writer(session: &mut Session<'_>) {
-    proxied::run(session, ChangeStreams, write);
+async fn writer(session: &mut Session<'_>) {
+    proxied::run(session, ChangeStreams, write).await;
 }
 
-fn reader(session: &mut Session<'_>) {
-    proxied::run(session, ChangeStreams, follow);
+async fn reader(session: &mut Session<'_>) {
+    proxied::run(session, ChangeStreams, follow).await;
 }
 
 async fn write(session: &mut Session<'_>, client: &Client, _: &Links) -> Result<(), Error> {
-    while goes_on_after(session, 50).await {
+    while session.goes_on_after(50).await {
         let (start, value) = (session.stage.recorder.now(), session.unique_value().to_string());
         let branch = format!("{ROOT}/{}", session.random.u8(..3));
         let leaf = format!("{branch}/{}", session.random.u8(..3));

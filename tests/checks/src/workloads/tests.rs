@@ -2,8 +2,8 @@
 
 use zabra_types::{ANY_VERSION, Zxid};
 
-use crate::checks::judge;
 use crate::history::{Action, Answer, History, Operation, Outcome, Record, Tenure, Time, Witness};
+use crate::judge::judge;
 use crate::verdict::Promise::{self, *};
 
 /// An operation that takes from `start` to just after, in a session of its own.

@@ -1,15 +1,15 @@
 //! A workload's client. It moves between members as a real one does, retries nothing, and records everything.
 
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
-use zabra_harness::{Connection, request};
+use zabra_harness::request;
+use zabra_host::time::{Instant, sleep, timeout};
 use zabra_types::{Code, Op, OpResult, Read, Reply, Request, Response, SessionId, Zxid};
 use zabra_wire::{ConnectRequest, Incoming, PING_XID, ReplyShape, decode_incoming, encode_request};
 
+use crate::connection::Connection;
 use crate::history::{Action, Answer, Operation, Outcome, Record, Recorder, Time, Witness, micros};
 use crate::verdict::Promise;
 
@@ -22,20 +22,28 @@ const HANDSHAKE_PATIENCE: Duration = Duration::from_millis(1500);
 const GARBLED: i64 = i64::MIN;
 
 /// What all the clients of a run share.
-pub(crate) struct Stage<'a> {
-    pub(crate) recorder: &'a Recorder,
-    pub(crate) members: Vec<SocketAddr>,
-    pub(crate) is_over: AtomicBool,
+pub struct Stage<'a> {
+    pub recorder: &'a Recorder,
+    pub members: Vec<String>,
+    pub is_over: AtomicBool,
     /// For each client, when it began the last thing that it succeeded in.
-    pub(crate) last_success: Vec<AtomicU64>,
+    pub last_success: Vec<AtomicU64>,
 }
 
-pub(crate) struct Session<'a> {
-    pub(crate) stage: &'a Stage<'a>,
-    pub(crate) random: Rng,
+impl<'a> Stage<'a> {
+    /// A stage for `clients` clients, and one more that prepares and concludes.
+    pub fn new(recorder: &'a Recorder, members: Vec<String>, clients: usize) -> Self {
+        let last_success = (0..=clients).map(|_| AtomicU64::new(0)).collect();
+        Self { recorder, members, is_over: AtomicBool::new(false), last_success }
+    }
+}
+
+pub struct Session<'a> {
+    pub stage: &'a Stage<'a>,
+    pub random: Rng,
     /// What the next handshake asks for.
-    pub(crate) timeout: Duration,
-    pub(crate) events_received: usize,
+    pub timeout: Duration,
+    pub events_received: usize,
     witness: Witness,
     password: Vec<u8>,
     last_zxid: Zxid,
@@ -45,7 +53,7 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(stage: &'a Stage<'a>, workload: &str, client: usize, seed: u64) -> Self {
+    pub fn new(stage: &'a Stage<'a>, workload: &str, client: usize, seed: u64) -> Self {
         Self {
             stage,
             random: Rng::with_seed(seed),
@@ -60,58 +68,58 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub(crate) fn client(&self) -> usize {
+    pub fn client(&self) -> usize {
         self.witness.client
     }
 
     /// 0 while there is no session.
-    pub(crate) fn id(&self) -> SessionId {
+    pub fn id(&self) -> SessionId {
         self.witness.session
     }
 
-    pub(crate) fn last_zxid(&self) -> Zxid {
+    pub fn last_zxid(&self) -> Zxid {
         self.last_zxid
     }
 
-    pub(crate) fn is_connected(&self) -> bool {
+    pub fn is_connected(&self) -> bool {
         self.connection.is_some()
     }
 
     /// A number that no other call gives, on any client.
-    pub(crate) fn unique_value(&mut self) -> i64 {
+    pub fn unique_value(&mut self) -> i64 {
         self.values_made += 1;
         self.values_made * 1000 + self.client() as i64
     }
 
     /// Pauses for about `mean_ms`, and says whether the run goes on. Now and then it leaves its member.
-    pub(crate) fn goes_on_after(&mut self, mean_ms: u64) -> bool {
-        thread::sleep(Duration::from_millis(self.random.u64(..=2 * mean_ms)));
+    pub async fn goes_on_after(&mut self, mean_ms: u64) -> bool {
+        sleep(Duration::from_millis(self.random.u64(..=2 * mean_ms))).await;
         if self.random.u64(..4000) < mean_ms {
             self.hang_up();
         }
         !self.is_over()
     }
 
-    pub(crate) fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.stage.is_over.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn note_success(&self, start: Time) {
+    pub fn note_success(&self, start: Time) {
         self.stage.last_success[self.client()].store(start, Ordering::Relaxed);
     }
 
-    pub(crate) fn hang_up(&mut self) {
+    pub fn hang_up(&mut self) {
         self.connection = None;
     }
 
     /// Leaves the session to expire. Its connection is returned still open.
-    pub(crate) fn abandon(&mut self) -> Option<Connection> {
+    pub fn abandon(&mut self) -> Option<Connection> {
         (self.witness.session, self.password) = (0, vec![0; 16]);
         self.connection.take()
     }
 
     /// Tries one member, unless it is connected. After an expiry, the next try opens a new session.
-    pub(crate) fn connect(&mut self) -> bool {
+    pub async fn connect(&mut self) -> bool {
         if self.is_connected() {
             return true;
         }
@@ -125,13 +133,9 @@ impl<'a> Session<'a> {
             ..ConnectRequest::default()
         };
         let start = self.stage.recorder.now();
-        let opened = Connection::open(self.stage.members[member]).and_then(|mut connection| {
-            connection.set_read_timeout(HANDSHAKE_PATIENCE)?;
-            let response = connection.handshake(&request)?;
-            connection.set_read_timeout(self.timeout * 2 / 3)?;
-            Ok((connection, response))
-        });
-        let Ok((connection, response)) = opened else { return false };
+        let opened =
+            timeout(HANDSHAKE_PATIENCE, Connection::open(&self.stage.members[member], &request)).await;
+        let Ok(Ok((connection, response))) = opened else { return false };
         (self.witness.member, self.witness.connection) = (member + 1, self.witness.connection + 1);
         let timeout = micros(Duration::from_millis(response.timeout_ms.max(0) as u64));
         let asked = (Action::Connect { timeout }, String::new());
@@ -147,8 +151,8 @@ impl<'a> Session<'a> {
     }
 
     /// Sends `requests` in one write, connecting first if need be. Gives an answer to each that succeeded.
-    pub(crate) fn pipeline(&mut self, requests: &[Request]) -> Vec<Option<Answer>> {
-        if !self.connect() {
+    pub async fn pipeline(&mut self, requests: &[Request]) -> Vec<Option<Answer>> {
+        if !self.connect().await {
             return vec![None; requests.len()];
         }
         let (mut frames, first_xid) = (Vec::new(), self.last_xid + 1);
@@ -159,12 +163,17 @@ impl<'a> Session<'a> {
         };
         numbered().for_each(|(xid, request)| encode_request(xid, request, &mut frames));
         let start = self.stage.recorder.now();
-        if let Some(Err(error)) = self.connection.as_mut().map(|connection| connection.send(&frames)) {
+        let patience = self.patience();
+        if let Some(connection) = &mut self.connection
+            && let Err(error) =
+                timeout(patience, connection.send(&frames)).await.unwrap_or_else(|late| Err(late.into()))
+        {
             self.lose_connection(error.to_string());
         }
         let (mut answers, mut follows_sync) = (Vec::new(), false);
         for (xid, request) in numbered() {
-            let outcome = self.receive(xid, request).map_or(Outcome::Unknown, |reply| self.interpret(reply));
+            let outcome =
+                self.receive(xid, request).await.map_or(Outcome::Unknown, |reply| self.interpret(reply));
             let answer = if let Outcome::Done(answer) = &outcome { Some(answer.clone()) } else { None };
             self.record(describe(request), start, follows_sync, outcome);
             follows_sync = matches!(request, Request::Sync { .. }) && answer.is_some();
@@ -174,35 +183,41 @@ impl<'a> Session<'a> {
         answers
     }
 
-    pub(crate) fn call(&mut self, request: Request) -> Option<Answer> {
-        self.pipeline(&[request]).pop().flatten()
+    pub async fn call(&mut self, request: Request) -> Option<Answer> {
+        self.pipeline(&[request]).await.pop().flatten()
     }
 
     /// A read that is linearizable.
-    pub(crate) fn sync_and(&mut self, read: Request) -> Option<Answer> {
-        let [synced, answer] = self.pipeline(&[request::sync(), read]).try_into().ok()?;
+    pub async fn sync_and(&mut self, read: Request) -> Option<Answer> {
+        let [synced, answer] = self.pipeline(&[request::sync(), read]).await.try_into().ok()?;
         synced.and(answer)
     }
 
     /// Repeats `attempt` until it gives something, or for `patience`. For the start and end of a run.
-    pub(crate) fn insist<T>(
+    pub async fn insist<T>(
         &mut self,
         patience: Duration,
-        mut attempt: impl FnMut(&mut Self) -> Option<T>,
+        mut attempt: impl AsyncFnMut(&mut Self) -> Option<T>,
     ) -> Option<T> {
         let deadline = Instant::now() + patience;
         loop {
-            match attempt(self) {
-                None if Instant::now() < deadline => thread::sleep(Duration::from_millis(100)),
+            match attempt(self).await {
+                None if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
                 outcome => return outcome,
             }
         }
     }
 
-    fn receive(&mut self, xid: i32, request: &Request) -> Option<Reply> {
+    /// How long a ZooKeeper client waits for its server.
+    fn patience(&self) -> Duration {
+        self.timeout * 2 / 3
+    }
+
+    async fn receive(&mut self, xid: i32, request: &Request) -> Option<Reply> {
         let recorder = self.stage.recorder;
         loop {
-            let frame = self.connection.as_mut()?.receive();
+            let frame = timeout(self.patience(), self.connection.as_mut()?.receive()).await;
+            let frame = frame.unwrap_or_else(|late| Err(late.into()));
             let frame = frame.map_err(|error| self.lose_connection(error.to_string())).ok()?;
             match decode_incoming(frame.clone(), |found| (found == xid).then(|| ReplyShape::of(request))) {
                 Ok(Incoming::Event(event)) => {

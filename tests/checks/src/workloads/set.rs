@@ -14,18 +14,25 @@ const SET: &str = "/set";
 /// Makes the log grow, so that checkpoints and purges come often at a gentle pace.
 const PADDING: [u8; 400] = [b'.'; 400];
 
-pub(super) const WORKLOAD: Workload =
-    Workload { name: "set", znodes: &[SET], clients: &[add, add], conclude: list, check };
+pub(super) const WORKLOAD: Workload = Workload {
+    name: "set",
+    znodes: &[SET],
+    clients: &[|it| Box::pin(add(it)), |it| Box::pin(add(it))],
+    conclude: |it| Box::pin(list(it)),
+    check,
+};
 
-fn add(session: &mut Session<'_>) {
-    while session.goes_on_after(50) {
+async fn add(session: &mut Session<'_>) {
+    while session.goes_on_after(50).await {
         let path = format!("{SET}/{}", session.unique_value());
-        session.call(request::create(request::node(&path, PADDING)));
+        session.call(request::create(request::node(&path, PADDING))).await;
     }
 }
 
-fn list(session: &mut Session<'_>) {
-    session.insist(LAST_READ_PATIENCE, |session| session.sync_and(request::get_children(SET)));
+async fn list(session: &mut Session<'_>) {
+    session
+        .insist(LAST_READ_PATIENCE, async |session| session.sync_and(request::get_children(SET)).await)
+        .await;
 }
 
 fn check(history: &History, verdict: &mut Verdict) {

@@ -17,15 +17,19 @@ const ZNODES: [&str; 3] = ["/pipeline-a", "/pipeline-b", "/pipeline-c"];
 pub(super) const WORKLOAD: Workload = Workload {
     name: "pipeline",
     znodes: &ZNODES,
-    clients: &[|it| burst(it, ZNODES[0]), |it| burst(it, ZNODES[1]), |it| burst(it, ZNODES[2])],
-    conclude: |_| {},
+    clients: &[
+        |it| Box::pin(burst(it, ZNODES[0])),
+        |it| Box::pin(burst(it, ZNODES[1])),
+        |it| Box::pin(burst(it, ZNODES[2])),
+    ],
+    conclude: |_| Box::pin(async {}),
     check,
 };
 
-fn burst(session: &mut Session<'_>, path: &str) {
-    while session.goes_on_after(120) {
+async fn burst(session: &mut Session<'_>, path: &str) {
+    while session.goes_on_after(120).await {
         // On a new connection, this tells how much of the last burst took effect.
-        let Some(mut version) = session.call(request::get_data(path)).map(|seen| seen.version) else {
+        let Some(mut version) = session.call(request::get_data(path)).await.map(|seen| seen.version) else {
             continue;
         };
         let mut requests = Vec::new();
@@ -37,7 +41,7 @@ fn burst(session: &mut Session<'_>, path: &str) {
                 requests.push(request::set_data(path, version.to_string()));
             }
         }
-        session.pipeline(&requests);
+        session.pipeline(&requests).await;
     }
 }
 

@@ -9,32 +9,47 @@ use zabra_harness::request;
 use zabra_types::{ANY_VERSION, Code, Op, Request};
 
 use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
-use crate::checks::Precedents;
 use crate::history::{Action, History, Operation, Outcome, answered};
+use crate::judge::Precedents;
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
 
 const REGISTERS: [&str; 2] = ["/register-a", "/register-b"];
 
-pub(super) const WORKLOAD: Workload =
-    Workload { name: "register", znodes: &REGISTERS, clients: &[work, work, work, work], conclude, check };
+pub(super) const WORKLOAD: Workload = Workload {
+    name: "register",
+    znodes: &REGISTERS,
+    clients: &[
+        |it| Box::pin(work(it)),
+        |it| Box::pin(work(it)),
+        |it| Box::pin(work(it)),
+        |it| Box::pin(work(it)),
+    ],
+    conclude: |it| Box::pin(conclude(it)),
+    check,
+};
 
-fn work(session: &mut Session<'_>) {
-    while session.goes_on_after(80) {
+async fn work(session: &mut Session<'_>) {
+    while session.goes_on_after(80).await {
         let path = REGISTERS[session.random.usize(..REGISTERS.len())];
         let data = Some(session.unique_value().to_string().into());
         let write = |version| Request::Write(Op::SetData { path: path.to_owned(), data, version });
         match session.random.u8(..3) {
-            0 => session.sync_and(request::get_data(path)),
-            1 => session.call(write(ANY_VERSION)),
-            _ => session.call(request::get_data(path)).and_then(|seen| session.call(write(seen.version))),
+            0 => session.sync_and(request::get_data(path)).await,
+            1 => session.call(write(ANY_VERSION)).await,
+            _ => match session.call(request::get_data(path)).await {
+                Some(seen) => session.call(write(seen.version)).await,
+                None => None,
+            },
         };
     }
 }
 
-fn conclude(session: &mut Session<'_>) {
+async fn conclude(session: &mut Session<'_>) {
     for path in REGISTERS {
-        session.insist(LAST_READ_PATIENCE, |session| session.sync_and(request::get_data(path)));
+        session
+            .insist(LAST_READ_PATIENCE, async |session| session.sync_and(request::get_data(path)).await)
+            .await;
     }
 }
 

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
-use zabra::recipes::Guard;
-use zabra::{Client, Error, Transaction};
+use zabra_client::recipes::Guard;
+use zabra_client::{Client, Error, Transaction};
+use zabra_host::time::sleep;
 use zabra_types::{OpResult, Zxid};
 
 use super::Workload;
@@ -29,20 +29,19 @@ pub(super) const WORKLOAD: Workload = Workload {
     name: "locks",
     znodes: &[LOCK_REGISTER, ELECTION_REGISTER],
     clients: &[
-        |it| contend(it, LOCK),
-        |it| contend(it, LOCK),
-        |it| contend(it, LOCK),
-        |it| contend(it, ELECTION),
-        |it| contend(it, ELECTION),
+        |it| Box::pin(contend(it, LOCK)),
+        |it| Box::pin(contend(it, LOCK)),
+        |it| Box::pin(contend(it, LOCK)),
+        |it| Box::pin(contend(it, ELECTION)),
+        |it| Box::pin(contend(it, ELECTION)),
     ],
-    conclude: |_| {},
+    conclude: |_| Box::pin(async {}),
     check,
 };
 
-fn contend(session: &mut Session<'_>, path: &str) {
+async fn contend(session: &mut Session<'_>, path: &str) {
     let stage = session.stage;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    let hosts = stage.members.iter().map(ToString::to_string).collect::<Vec<String>>().join(",");
+    let hosts = stage.members.join(",");
     let turns = async {
         let client = loop {
             if let Ok(client) = Client::connector(&hosts).session_timeout(SESSION_TIMEOUT).connect().await {
@@ -69,12 +68,10 @@ fn contend(session: &mut Session<'_>, path: &str) {
             sleep(10 * POLL_INTERVAL).await;
         }
     };
-    runtime.block_on(async {
-        tokio::select! {
-            () = turns => {}
-            () = end => {}
-        }
-    });
+    tokio::select! {
+        () = turns => {}
+        () = end => {}
+    }
 }
 
 async fn hold(session: &mut Session<'_>, path: &str, guard: &Guard) {

@@ -1,13 +1,12 @@
 //! zabra's own client behind proxies, for the workloads that reset their own connections.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
-use zabra::{Client, Error};
+use zabra_client::{Client, Error};
+use zabra_host::time::{sleep, timeout};
 
 use super::LAST_READ_PATIENCE;
-use crate::Proxy;
+pub(super) use super::links::Links;
 use crate::history::{History, Record};
 use crate::session::{Session, Stage};
 use crate::verdict::{Promise, Verdict};
@@ -17,22 +16,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A proxy in front of each member's client port.
-pub(super) struct Links(Vec<Proxy>);
-
-impl Links {
-    pub(super) fn set_delay(&self, one_way: Duration) {
-        self.0.iter().for_each(|proxy| proxy.set_delay(one_way));
-    }
-
-    /// Says whether there was a connection to cut.
-    pub(super) fn cut(&self) -> bool {
-        self.0.iter().map(Proxy::cut_connections).sum::<usize>() > 0
-    }
-}
-
-pub(super) async fn connect(members: impl Iterator<Item = SocketAddr>) -> Client {
-    let hosts = members.map(|member| member.to_string()).collect::<Vec<String>>().join(",");
+pub(super) async fn connect(members: &[String]) -> Client {
+    let hosts = members.join(",");
     loop {
         match Client::connector(&hosts).session_timeout(SESSION_TIMEOUT).connect().await {
             Ok(client) => return client,
@@ -42,16 +27,15 @@ pub(super) async fn connect(members: impl Iterator<Item = SocketAddr>) -> Client
 }
 
 /// Runs `work`, which breaks `promise` if it fails or goes on long after the run.
-pub(super) fn run(
+pub(super) async fn run(
     session: &mut Session<'_>,
     promise: Promise,
     work: impl AsyncFnOnce(&mut Session<'_>, &Client, &Links) -> Result<(), Error>,
 ) {
     let (stage, number) = (session.stage, session.client());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    let links = Links(stage.members.iter().map(|&member| Proxy::start(member).expect("a proxy")).collect());
+    let links = Links::start(&stage.members).await.expect("ports on loopback");
     let working = async {
-        let client = connect(links.0.iter().map(Proxy::address)).await;
+        let client = connect(&links.addresses).await;
         let outcome = work(session, &client, &links).await;
         _ = timeout(Duration::from_secs(1), client.close()).await;
         outcome.map_err(|error| error.to_string())
@@ -63,21 +47,13 @@ pub(super) fn run(
         sleep(LAST_READ_PATIENCE).await;
         Err("it never finished".to_owned())
     };
-    let outcome = runtime.block_on(async {
-        tokio::select! {
-            outcome = working => outcome,
-            outcome = overdue => outcome,
-        }
-    });
+    let outcome = tokio::select! {
+        outcome = working => outcome,
+        outcome = overdue => outcome,
+    };
     if let Err(cause) = outcome {
         stage.recorder.broken(promise, format!("client {number} failed: {cause}"));
     }
-}
-
-/// Pauses for about `mean_ms`, and says whether the run goes on.
-pub(super) async fn goes_on_after(session: &mut Session<'_>, mean_ms: u64) -> bool {
-    sleep(Duration::from_millis(session.random.u64(..=2 * mean_ms))).await;
-    !session.is_over()
 }
 
 /// Records one observation of the kind `what`, which breaks `promise` if there is a `flaw`.

@@ -9,16 +9,21 @@ use crate::verdict::{Promise, Verdict};
 
 const PREFIX: &str = "/sequence/n-";
 
-pub(super) const WORKLOAD: Workload =
-    Workload { name: "sequence", znodes: &["/sequence"], clients: &[draw, draw], conclude: |_| {}, check };
+pub(super) const WORKLOAD: Workload = Workload {
+    name: "sequence",
+    znodes: &["/sequence"],
+    clients: &[|it| Box::pin(draw(it)), |it| Box::pin(draw(it))],
+    conclude: |_| Box::pin(async {}),
+    check,
+};
 
-fn draw(session: &mut Session<'_>) {
-    while session.goes_on_after(100) {
-        if let Some(created) = session.call(request::create(request::sequential(PREFIX, "")))
+async fn draw(session: &mut Session<'_>) {
+    while session.goes_on_after(100).await {
+        if let Some(created) = session.call(request::create(request::sequential(PREFIX, ""))).await
             && let Some(path) = created.names.first()
             && session.random.bool()
         {
-            session.call(request::delete(path));
+            session.call(request::delete(path)).await;
         }
     }
 }

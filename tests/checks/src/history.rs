@@ -3,28 +3,29 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use zabra_host::time::Instant;
 use zabra_types::{SessionId, Zxid};
 
 use crate::verdict::Promise;
 
 /// Microseconds since the run began, on the harness's monotonic clock.
-pub(crate) type Time = u64;
+pub type Time = u64;
 
-pub(crate) fn micros(duration: Duration) -> Time {
+pub fn micros(duration: Duration) -> Time {
     duration.as_micros() as Time
 }
 
-pub(crate) fn seconds(time: Time) -> String {
+pub fn seconds(time: Time) -> String {
     format!("{:.3}s", time as f64 / 1e6)
 }
 
 /// What was asked. Znodes hold decimal numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Action {
+pub enum Action {
     Connect {
         timeout: Time,
     },
@@ -46,7 +47,7 @@ pub(crate) enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Done(Answer),
     /// Refused with this error number, and certainly without effect.
     Failed(i32),
@@ -55,49 +56,49 @@ pub(crate) enum Outcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Answer {
-    pub(crate) zxid: Zxid,
+pub struct Answer {
+    pub zxid: Zxid,
     /// The znode's version, after a get or a set. Its cversion, after a listing that asked for the Stat.
-    pub(crate) version: i32,
+    pub version: i32,
     /// The data of each znode that was read.
-    pub(crate) values: Vec<i64>,
+    pub values: Vec<i64>,
     /// The children that were listed, or the path that was created.
-    pub(crate) names: Vec<String>,
+    pub names: Vec<String>,
 }
 
 /// Who saw something, and through what.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Witness {
-    pub(crate) workload: String,
-    pub(crate) client: usize,
-    pub(crate) session: SessionId,
+pub struct Witness {
+    pub workload: String,
+    pub client: usize,
+    pub session: SessionId,
     /// Counts the client's connections.
-    pub(crate) connection: u32,
+    pub connection: u32,
     /// The `myid` of the member at the other end.
-    pub(crate) member: usize,
+    pub member: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Operation {
-    pub(crate) by: Witness,
-    pub(crate) start: Time,
-    pub(crate) end: Time,
-    pub(crate) action: Action,
-    pub(crate) path: String,
+pub struct Operation {
+    pub by: Witness,
+    pub start: Time,
+    pub end: Time,
+    pub action: Action,
+    pub path: String,
     /// Whether a sync went just ahead of it, in the same write to the socket.
-    pub(crate) follows_sync: bool,
-    pub(crate) outcome: Outcome,
+    pub follows_sync: bool,
+    pub outcome: Outcome,
 }
 
 impl Operation {
-    pub(crate) fn answer(&self) -> Option<&Answer> {
+    pub fn answer(&self) -> Option<&Answer> {
         match &self.outcome {
             Outcome::Done(answer) => Some(answer),
             _ => None,
         }
     }
 
-    pub(crate) fn is_write(&self) -> bool {
+    pub fn is_write(&self) -> bool {
         matches!(self.action, Action::Create | Action::Delete | Action::Set { .. } | Action::Multi)
     }
 }
@@ -118,17 +119,17 @@ impl std::fmt::Display for Operation {
 
 /// A lock or leadership was surely held from `start` to `end`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Tenure {
-    pub(crate) client: usize,
-    pub(crate) path: String,
-    pub(crate) token: Zxid,
-    pub(crate) start: Time,
-    pub(crate) end: Time,
+pub struct Tenure {
+    pub client: usize,
+    pub path: String,
+    pub token: Zxid,
+    pub start: Time,
+    pub end: Time,
 }
 
 /// One client's records are in the order of its connection's frames.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Record {
+pub enum Record {
     Began {
         seed: u64,
         members: usize,
@@ -189,10 +190,10 @@ pub(crate) enum Record {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct History(pub(crate) Vec<Record>);
+pub struct History(pub Vec<Record>);
 
 impl History {
-    pub(crate) fn operations(&self) -> impl Iterator<Item = &Operation> {
+    pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         self.0.iter().filter_map(|record| match record {
             Record::Operation(operation) => Some(operation),
             _ => None,
@@ -200,12 +201,12 @@ impl History {
     }
 
     /// The operations on `directory` and below it.
-    pub(crate) fn under<'a>(&'a self, directory: &'a str) -> impl Iterator<Item = &'a Operation> {
+    pub fn under<'a>(&'a self, directory: &'a str) -> impl Iterator<Item = &'a Operation> {
         self.operations().filter(move |operation| operation.path.starts_with(directory))
     }
 
     /// Writes one JSON record a line.
-    pub(crate) fn save(&self, path: &Path) -> anyhow::Result<()> {
+    pub fn save(&self, path: &Path) -> anyhow::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
         for record in &self.0 {
             serde_json::to_writer(&mut file, record)?;
@@ -214,47 +215,49 @@ impl History {
         Ok(file.flush()?)
     }
 
-    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
         let lines = BufReader::new(File::open(path)?).lines();
         lines.map(|line| Ok(serde_json::from_str(&line?)?)).collect::<anyhow::Result<_>>().map(Self)
     }
 }
 
 /// Pairs each operation that succeeded with its answer.
-pub(crate) fn answered<'a>(
+pub fn answered<'a>(
     operations: impl Iterator<Item = &'a Operation>,
 ) -> impl Iterator<Item = (&'a Operation, &'a Answer)> {
     operations.filter_map(|operation| Some((operation, operation.answer()?)))
 }
 
 /// The history as it is being written, by many threads.
-pub(crate) struct Recorder {
+pub struct Recorder {
     began: Instant,
     records: Mutex<Vec<Record>>,
 }
 
-impl Recorder {
-    pub(crate) fn new() -> Self {
+impl Default for Recorder {
+    fn default() -> Self {
         Self { began: Instant::now(), records: Mutex::default() }
     }
+}
 
-    pub(crate) fn now(&self) -> Time {
+impl Recorder {
+    pub fn now(&self) -> Time {
         micros(self.began.elapsed())
     }
 
-    pub(crate) fn record(&self, record: Record) {
+    pub fn record(&self, record: Record) {
         self.records.lock().push(record);
     }
 
-    pub(crate) fn kept(&self, promise: Promise, detail: String) {
+    pub fn kept(&self, promise: Promise, detail: String) {
         self.record(Record::Kept { promise, at: self.now(), detail });
     }
 
-    pub(crate) fn broken(&self, promise: Promise, detail: String) {
+    pub fn broken(&self, promise: Promise, detail: String) {
         self.record(Record::Broken { promise, at: self.now(), detail });
     }
 
-    pub(crate) fn finish(self) -> History {
-        History(self.records.into_inner())
+    pub fn finish(&self) -> History {
+        History(std::mem::take(&mut self.records.lock()))
     }
 }

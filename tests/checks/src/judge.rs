@@ -8,7 +8,7 @@ use crate::history::{Action, History, Operation, Outcome, Record, Time, answered
 use crate::verdict::{Promise, Verdict};
 use crate::workloads;
 
-pub(crate) fn judge(history: &History) -> Verdict {
+pub fn judge(history: &History) -> Verdict {
     let mut verdict = Verdict::default();
     for record in &history.0 {
         match record {
@@ -55,17 +55,17 @@ pub(crate) fn judge(history: &History) -> Verdict {
 }
 
 /// Answers "what is the greatest rank among the operations that had ended by then?"
-pub(crate) struct Precedents<'a, Rank>(Vec<(Time, Rank, &'a Operation)>);
+pub struct Precedents<'a, Rank>(Vec<(Time, Rank, &'a Operation)>);
 
 impl<'a, Rank: Copy + Ord> Precedents<'a, Rank> {
-    pub(crate) fn new(ranked: impl Iterator<Item = (&'a Operation, Rank)>) -> Self {
+    pub fn new(ranked: impl Iterator<Item = (&'a Operation, Rank)>) -> Self {
         let mut by_end: Vec<_> = ranked.map(|(operation, rank)| (operation.end, rank, operation)).collect();
         by_end.sort_by_key(|(end, ..)| *end);
         by_end.dedup_by(|later, greatest| later.1 <= greatest.1);
         Self(by_end)
     }
 
-    pub(crate) fn before(&self, time: Time) -> Option<(Rank, &'a Operation)> {
+    pub fn before(&self, time: Time) -> Option<(Rank, &'a Operation)> {
         let count = self.0.partition_point(|(end, ..)| *end < time);
         self.0[..count].last().map(|&(_, rank, operation)| (rank, operation))
     }
@@ -120,7 +120,7 @@ fn time_never_goes_back(history: &History, verdict: &mut Verdict) {
 ///
 /// An answered ping promises the timeout from when it was sent, and any other answer two thirds of that.
 /// Asking to close the session lets the server off.
-pub(crate) fn promised_lives(history: &History) -> HashMap<SessionId, (Time, &Operation)> {
+pub fn promised_lives(history: &History) -> HashMap<SessionId, (Time, &Operation)> {
     let mut timeouts: HashMap<SessionId, Time> = HashMap::new();
     let mut lives: HashMap<SessionId, (Time, &Operation)> = HashMap::new();
     for operation in history.operations() {
@@ -146,7 +146,7 @@ pub(crate) fn promised_lives(history: &History) -> HashMap<SessionId, (Time, &Op
     lives
 }
 
-pub(crate) fn tells_of_expiry(operation: &Operation) -> bool {
+pub fn tells_of_expiry(operation: &Operation) -> bool {
     operation.outcome == Outcome::Failed(Code::SessionExpired.number())
 }
 

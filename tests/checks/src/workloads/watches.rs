@@ -26,41 +26,41 @@ pub(super) const WORKLOAD: Workload = Workload {
     name: "watches",
     znodes: &[ROOT, KEYS[0], KEYS[1], KEYS[2], ONE_SHOT_KEY, PARENT, ONE_SHOT_PARENT],
     clients: &[
-        write,
-        write,
-        watch_recursively,
-        watch_recursively,
-        |it| watch_once(it, ONE_SHOT_KEY),
-        |it| watch_once(it, ONE_SHOT_KEY),
-        change_children,
-        watch_children,
-        |it| watch_once(it, ONE_SHOT_PARENT),
+        |it| Box::pin(write(it)),
+        |it| Box::pin(write(it)),
+        |it| Box::pin(watch_recursively(it)),
+        |it| Box::pin(watch_recursively(it)),
+        |it| Box::pin(watch_once(it, ONE_SHOT_KEY)),
+        |it| Box::pin(watch_once(it, ONE_SHOT_KEY)),
+        |it| Box::pin(change_children(it)),
+        |it| Box::pin(watch_children(it)),
+        |it| Box::pin(watch_once(it, ONE_SHOT_PARENT)),
     ],
-    conclude: |_| {},
+    conclude: |_| Box::pin(async {}),
     check,
 };
 
-fn write(session: &mut Session<'_>) {
-    while session.goes_on_after(100) {
+async fn write(session: &mut Session<'_>) {
+    while session.goes_on_after(100).await {
         let keys = [
             KEYS[session.random.usize(..KEYS.len())],
             KEYS[session.random.usize(..KEYS.len())],
             ONE_SHOT_KEY,
         ];
-        session.pipeline(&keys.map(|key| request::set_data(key, "0")));
+        session.pipeline(&keys.map(|key| request::set_data(key, "0"))).await;
     }
 }
 
 /// After a write that was lost the next one fails, and then they are in step again.
-fn change_children(session: &mut Session<'_>) {
+async fn change_children(session: &mut Session<'_>) {
     let children = [PARENT, ONE_SHOT_PARENT].map(|parent| format!("{parent}/child"));
     let creates = children.each_ref().map(|child| request::create(request::node(child, "0")));
     let deletes = children.each_ref().map(|child| request::delete(child));
     for requests in [creates, deletes].iter().cycle() {
-        if !session.goes_on_after(60) {
+        if !session.goes_on_after(60).await {
             return;
         }
-        session.pipeline(requests);
+        session.pipeline(requests).await;
     }
 }
 
@@ -68,21 +68,24 @@ fn list_with_stat(path: &str, watch: bool) -> Request {
     Request::Read(Read::Children { path: path.to_owned(), watch, with_stat: true })
 }
 
-fn watch_children(session: &mut Session<'_>) {
-    while session.goes_on_after(100) {
-        if session.is_connected() || session.call(request::add_watch(PARENT, WatchMode::Persistent)).is_some()
+async fn watch_children(session: &mut Session<'_>) {
+    while session.goes_on_after(100).await {
+        if session.is_connected()
+            || session.call(request::add_watch(PARENT, WatchMode::Persistent)).await.is_some()
         {
-            session.call(list_with_stat(PARENT, false));
+            session.call(list_with_stat(PARENT, false)).await;
         } else {
             session.hang_up();
         }
     }
 }
 
-fn watch_recursively(session: &mut Session<'_>) {
-    while session.goes_on_after(100) {
-        if session.is_connected() || session.call(request::add_watch(ROOT, WatchMode::Recursive)).is_some() {
-            session.pipeline(&KEYS.map(request::get_data));
+async fn watch_recursively(session: &mut Session<'_>) {
+    while session.goes_on_after(100).await {
+        if session.is_connected()
+            || session.call(request::add_watch(ROOT, WatchMode::Recursive)).await.is_some()
+        {
+            session.pipeline(&KEYS.map(request::get_data)).await;
         } else {
             session.hang_up();
         }
@@ -90,27 +93,27 @@ fn watch_recursively(session: &mut Session<'_>) {
 }
 
 /// Brings its watch along to each new connection of the session, where it must fire for what was missed.
-fn watch_once(session: &mut Session<'_>, path: &str) {
+async fn watch_once(session: &mut Session<'_>, path: &str) {
     let is_parent = path == ONE_SHOT_PARENT;
     // The session that the watch was last set in, and how many events had come by then.
     let mut set_at: (SessionId, usize) = (0, 0);
-    while session.goes_on_after(60) {
+    while session.goes_on_after(60).await {
         if !session.is_connected() {
-            if !session.connect() {
+            if !session.connect().await {
                 continue;
             }
             if set_at == (session.id(), session.events_received) {
                 let mut watches = WatchSet { relative_zxid: session.last_zxid(), ..WatchSet::default() };
                 let paths = if is_parent { &mut watches.children } else { &mut watches.data };
                 paths.push(path.to_owned());
-                if session.call(Request::SetWatches(Box::new(watches))).is_none() {
+                if session.call(Request::SetWatches(Box::new(watches))).await.is_none() {
                     session.hang_up();
                     continue;
                 }
             }
         }
         let read = if is_parent { list_with_stat(path, true) } else { request::watch_data(path) };
-        if session.call(read).is_some() {
+        if session.call(read).await.is_some() {
             set_at = (session.id(), session.events_received);
         }
     }

@@ -4,11 +4,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::sleep;
-use zabra::{Client, CreateMode, Error, Stat};
+use zabra_client::{Client, CreateMode, Error, Stat};
+use zabra_host::time::sleep;
 
 use super::Workload;
-use super::proxied::{self, Links, goes_on_after, observe, require};
+use super::proxied::{self, Links, observe, require};
 use crate::history::History;
 use crate::session::Session;
 use crate::verdict::Promise::ExactlyOnce;
@@ -23,21 +23,26 @@ const RESENT_ADDS: &str = "adds whose reply was lost";
 const RESENT_CREATES: &str = "sequential creates whose reply was lost";
 const TOTALS: &str = "final totals";
 
-pub(super) const WORKLOAD: Workload =
-    Workload { name: "once", znodes: &["/once"], clients: &[client, client], conclude: |_| {}, check };
+pub(super) const WORKLOAD: Workload = Workload {
+    name: "once",
+    znodes: &["/once"],
+    clients: &[|it| Box::pin(client(it)), |it| Box::pin(client(it))],
+    conclude: |_| Box::pin(async {}),
+    check,
+};
 
-fn client(session: &mut Session<'_>) {
-    proxied::run(session, ExactlyOnce, write);
+async fn client(session: &mut Session<'_>) {
+    proxied::run(session, ExactlyOnce, write).await;
 }
 
 async fn write(session: &mut Session<'_>, client: &Client, links: &Links) -> Result<(), Error> {
     // One znode is both the counter and the parent of the sequential znodes.
     let (stage, path) = (session.stage, format!("/once/{}", session.client()));
-    let onlooker = proxied::connect(stage.members.iter().copied()).await;
+    let onlooker = proxied::connect(&stage.members).await;
     client.create(&path, "", CreateMode::Persistent).await?;
     let (counter, prefix, mut names) = (client.counter(&path), format!("{path}/n-"), Vec::new());
     let mut total = 0;
-    while goes_on_after(session, 80).await {
+    while session.goes_on_after(80).await {
         let (start, loses_reply) = (stage.recorder.now(), session.random.bool());
         let saboteur = loses_reply.then_some(Saboteur { links, onlooker: &onlooker, path: &path });
         // Taking turns gives both kinds their share of a short run.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 const VIOLATIONS_SHOWN: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Promise {
+pub enum Promise {
     Durable,
     OneOrder,
     ClientOrder,
@@ -24,6 +24,20 @@ pub(crate) enum Promise {
 }
 
 impl Promise {
+    /// Those that some workload tests.
+    pub const OF_WORKLOADS: [Self; 10] = [
+        Self::Durable,
+        Self::OneOrder,
+        Self::ClientOrder,
+        Self::LocalReads,
+        Self::Watches,
+        Self::Sessions,
+        Self::InvisibleElections,
+        Self::Locks,
+        Self::ExactlyOnce,
+        Self::ChangeStreams,
+    ];
+
     /// ZooKeeper's `sync` asks no quorum, its members answer pings while cut off, and its elections drop
     /// every connection.
     fn is_made_by_zookeeper(self) -> bool {
@@ -59,14 +73,14 @@ struct Findings {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Verdict {
-    pub(crate) is_zookeeper: bool,
+pub struct Verdict {
+    pub is_zookeeper: bool,
     findings: BTreeMap<Promise, Findings>,
 }
 
 impl Verdict {
     /// Counts one observation, which is a violation unless it `holds`.
-    pub(crate) fn expect(&mut self, promise: Promise, holds: bool, explain: impl FnOnce() -> String) {
+    pub fn expect(&mut self, promise: Promise, holds: bool, explain: impl FnOnce() -> String) {
         let findings = self.findings.entry(promise).or_default();
         findings.evidence += 1;
         if !holds {
@@ -75,7 +89,7 @@ impl Verdict {
     }
 
     /// A check that saw too little has not passed.
-    pub(crate) fn require(&mut self, promise: Promise, what: &str, seen: usize, needed: usize) {
+    pub fn require(&mut self, promise: Promise, what: &str, seen: usize, needed: usize) {
         if seen < needed {
             let shortfall = format!("saw {seen} {what}, and needs {needed}");
             self.findings.entry(promise).or_default().shortfalls.push(shortfall);
@@ -83,12 +97,17 @@ impl Verdict {
     }
 
     /// The first violation of `promise`.
-    pub(crate) fn violation(&self, promise: Promise) -> Option<&str> {
+    pub fn violation(&self, promise: Promise) -> Option<&str> {
         self.findings.get(&promise)?.violations.first().map(String::as_str)
     }
 
+    /// The first violation of each promise that has one.
+    pub fn violations(&self) -> impl Iterator<Item = (Promise, &str)> {
+        self.findings.keys().filter_map(|&promise| Some((promise, self.violation(promise)?)))
+    }
+
     /// How many observations bore on each promise.
-    pub(crate) fn evidence(&self) -> impl Iterator<Item = (Promise, usize)> {
+    pub fn evidence(&self) -> impl Iterator<Item = (Promise, usize)> {
         self.findings.iter().map(|(&promise, findings)| (promise, findings.evidence))
     }
 
@@ -96,7 +115,7 @@ impl Verdict {
         !self.is_zookeeper || promise.is_made_by_zookeeper()
     }
 
-    pub(crate) fn has_passed(&self) -> bool {
+    pub fn has_passed(&self) -> bool {
         self.findings.iter().all(|(&promise, findings)| {
             findings.shortfalls.is_empty() && (findings.violations.is_empty() || !self.binds(promise))
         })

@@ -1,77 +1,90 @@
 //! Short sessions, each with an ephemeral znode that must be there exactly as long as the session lives.
 
 use std::collections::HashMap;
-use std::thread;
 use std::time::Duration;
 
 use zabra_harness::request;
+use zabra_host::time::sleep;
 use zabra_types::{Request, SessionId, Zxid};
 
 use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
-use crate::checks::{promised_lives, tells_of_expiry};
 use crate::history::{Action, History, Operation, answered, seconds};
+use crate::judge::{promised_lives, tells_of_expiry};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
 
 const ROOT: &str = "/sessions";
 
-pub(crate) const WORKLOAD: Workload = Workload {
+pub const WORKLOAD: Workload = Workload {
     name: "sessions",
     znodes: &[ROOT],
-    clients: &[live_briefly, live_briefly, live_long, live_long, live_long, observe, observe, observe],
-    conclude,
+    clients: &[
+        |it| Box::pin(live_briefly(it)),
+        |it| Box::pin(live_briefly(it)),
+        |it| Box::pin(live_long(it)),
+        |it| Box::pin(live_long(it)),
+        |it| Box::pin(live_long(it)),
+        |it| Box::pin(observe(it)),
+        |it| Box::pin(observe(it)),
+        |it| Box::pin(observe(it)),
+    ],
+    conclude: |it| Box::pin(conclude(it)),
     check,
 };
 
-fn live_briefly(session: &mut Session<'_>) {
-    live(session, 1..8);
+async fn live_briefly(session: &mut Session<'_>) {
+    live(session, 1..8).await;
 }
 
 /// Long enough to be caught behind a partition.
-fn live_long(session: &mut Session<'_>) {
-    live(session, 40..120);
+async fn live_long(session: &mut Session<'_>) {
+    live(session, 40..120).await;
 }
 
-fn live(session: &mut Session<'_>, heartbeats: std::ops::Range<u32>) {
+async fn live(session: &mut Session<'_>, heartbeats: std::ops::Range<u32>) {
     // An open but silent connection must not keep a session alive.
     let mut silent_connections = Vec::new();
-    while session.goes_on_after(100) {
+    while session.goes_on_after(100).await {
         session.timeout = Duration::from_millis(session.random.u64(1500..3000));
-        if !session.connect() {
+        if !session.connect().await {
             continue;
         }
         let (id, is_pinging) = (session.id(), session.random.u8(..4) > 0);
-        session.call(request::create(request::ephemeral(&format!("{ROOT}/{id}"))));
+        session.call(request::create(request::ephemeral(&format!("{ROOT}/{id}")))).await;
         for _ in 0..session.random.u32(heartbeats.clone()) {
-            thread::sleep(Duration::from_millis(150));
+            sleep(Duration::from_millis(150)).await;
             // Only a client that does not come back shows whether its last answer told the truth.
             let gives_up = !session.is_connected() && session.random.bool();
             if session.is_over() || session.id() != id || gives_up {
                 break;
             }
-            session.call(if is_pinging { Request::Ping } else { request::exists(ROOT) });
+            session.call(if is_pinging { Request::Ping } else { request::exists(ROOT) }).await;
         }
         if session.id() == id && session.is_connected() && session.random.u8(..3) == 0 {
-            session.call(Request::CloseSession);
+            session.call(Request::CloseSession).await;
         }
         silent_connections.extend(session.abandon().filter(|_| session.random.bool()));
     }
 }
 
-fn observe(session: &mut Session<'_>) {
-    while session.goes_on_after(100) {
+async fn observe(session: &mut Session<'_>) {
+    while session.goes_on_after(100).await {
         if session.random.u8(..3) == 0 {
-            session.sync_and(request::get_children(ROOT));
+            session.sync_and(request::get_children(ROOT)).await;
         } else {
-            session.call(request::get_children(ROOT));
+            session.call(request::get_children(ROOT)).await;
         }
     }
 }
 
 /// Every session has been left by now, so all must expire.
-fn conclude(session: &mut Session<'_>) {
-    let list = |session: &mut Session<'_>| session.sync_and(request::get_children(ROOT));
-    session.insist(LAST_READ_PATIENCE, |session| list(session).filter(|listing| listing.names.is_empty()));
+async fn conclude(session: &mut Session<'_>) {
+    let list = async |session: &mut Session<'_>| session.sync_and(request::get_children(ROOT)).await;
+    session
+        .insist(LAST_READ_PATIENCE, async |session| {
+            list(session).await.filter(|listing| listing.names.is_empty())
+        })
+        .await;
 }
 
 fn check(history: &History, verdict: &mut Verdict) {

@@ -1,0 +1,17 @@
+//! Workloads, their histories and the checkers of zabra's promises.
+//!
+//! A workload's clients record what they see in a history, and [`judge`] then decides from the history alone. The
+//! clients run on the [host](zabra_host), so the simulator and the harness for real processes share all of it.
+
+#![allow(missing_docs, reason = "the fields of a history's records are named for what they hold")]
+
+mod connection;
+pub mod history;
+mod judge;
+mod session;
+mod verdict;
+pub mod workloads;
+
+pub use judge::judge;
+pub use session::{Session, Stage};
+pub use verdict::{Promise, Verdict};

@@ -1,0 +1,77 @@
+//! What an operator does. The other faults interrupt it at any step.
+
+use std::time::Duration;
+
+use zabra::{Admin, AdminError, Member};
+
+use super::Striker;
+use crate::cluster::{Members, admin, peer_address};
+use crate::trace;
+use crate::world::executor::now;
+
+/// How long after it was given an order may still be carried out.
+const ORDER_LIFETIME: Duration = Duration::from_secs(40);
+
+impl Striker {
+    fn admin(&mut self) -> Admin {
+        let mut members: Vec<_> = self.cluster.members().collect();
+        self.random.shuffle(&mut members);
+        admin(members)
+    }
+
+    async fn order(&self, what: String, order: impl Future<Output = Result<(), AdminError>>) -> Option<()> {
+        trace::say(format!("  orders {what}"));
+        self.cluster.expects_elections_until.set(now() + ORDER_LIFETIME);
+        let outcome = order.await;
+        trace::say(format!("  {what}: {outcome:?}"));
+        outcome.ok()
+    }
+}
+
+pub(super) async fn transfer(mut it: Striker) -> Option<()> {
+    let (admin, to) =
+        (it.admin(), Some(it.random.usize(it.cluster.members()) as u64).filter(|_| it.random.bool()));
+    it.order(format!("a transfer to {to:?}"), admin.transfer_leader(to)).await
+}
+
+pub(super) async fn change_members(mut it: Striker) -> Option<()> {
+    let (cluster, admin, victim) = (it.cluster, it.admin(), it.victim());
+    let may_come_to = |change: &dyn Fn(&mut Members) -> bool| {
+        let mut changed = cluster.possible_voters.borrow().clone();
+        changed.iter_mut().for_each(|voters| _ = change(voters));
+        // Members that have lost their data must stay a minority. The newcomer has none to lose.
+        let intact = cluster.intact();
+        let is_lost = |member: &&usize| {
+            !intact.contains(member) && cluster.process(**member).damaged_at.get().is_some()
+        };
+        changed.iter().all(|voters| 2 * voters.iter().filter(is_lost).count() < voters.len()).then_some(())?;
+        cluster.possible_voters.borrow_mut().extend(changed);
+        Some(())
+    };
+    (cluster.possible_voters.borrow().len() < 8).then_some(())?;
+    match it.random.u8(..3) {
+        0 if !cluster.has_newcomer.get() => {
+            let (id, is_observer) = (cluster.newcomer(), it.random.u8(..3) == 0);
+            may_come_to(&|voters| !is_observer && voters.insert(id))?;
+            cluster.has_newcomer.set(true);
+            let member = Member::new(id as u64, peer_address(id));
+            let member = if is_observer { member.observer() } else { member };
+            it.order(format!("the addition of {member:?}"), admin.add_member(member)).await
+        }
+        0 | 1 => {
+            let observer = *cluster.members().end();
+            may_come_to(&|voters| voters.insert(observer))?;
+            it.order(format!("the promotion of {observer}"), admin.promote_member(observer as u64)).await
+        }
+        _ => {
+            may_come_to(&|voters| voters.remove(&victim))?;
+            it.order(format!("the removal of {victim}"), admin.remove_member(victim as u64)).await
+        }
+    }
+}
+
+pub(super) async fn back_up(mut it: Striker) -> Option<()> {
+    let saved = it.admin().backup("/backup", |_, _| {}).await;
+    trace::say(format!("  a backup: {saved:?}"));
+    saved.ok().map(drop)
+}

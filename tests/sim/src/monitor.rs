@@ -1,0 +1,118 @@
+//! What must hold at every moment of a run: bounded memory and logs, and a leader that stays while it is well.
+
+use std::path::Path;
+use std::time::Duration;
+
+use zabra::MemberRole;
+
+use crate::cluster::{Cluster, LOG_DIR, Members, admin};
+use crate::trace;
+use crate::world::disk;
+use crate::world::executor::{now, wait};
+use crate::world::machine::{self, MachineId};
+
+const INTERVAL: Duration = Duration::from_millis(50);
+
+const MAX_MEMORY_BYTES: usize = 128 << 20;
+
+/// With the default of 32 MiB between checkpoints.
+const MAX_LOG_BYTES: usize = 200 << 20;
+
+/// With at most 64 KiB between checkpoints. Most of it is the zeroed space that each segment begins with.
+const MAX_SMALL_LOG_BYTES: usize = 4 << 20;
+
+/// How long after a fault an election may still be its consequence.
+const AFTERMATH: Duration = Duration::from_secs(4);
+
+/// For how many seconds in a row a member must be seen to take part, before it counts as intact.
+const AUDITS: u32 = 4;
+
+pub async fn run(cluster: &'static Cluster) {
+    let mut leader: Option<MachineId> = None;
+    loop {
+        wait(INTERVAL).await;
+        for member in cluster.members() {
+            check_bounds(cluster, member);
+            if !cluster.is_ready(member) || !cluster.process(member).is_intact.get() {
+                cluster.effects.disturb(member, member, Duration::ZERO);
+            }
+        }
+        check_warnings(cluster);
+        let leaders = cluster.leaders();
+        if let Some(&successor) = leaders.first().filter(|_| leader.is_none_or(|it| !leaders.contains(&it))) {
+            leader
+                .replace(successor)
+                .into_iter()
+                .for_each(|deposed| check_election(cluster, deposed, successor));
+        }
+    }
+}
+
+fn check_bounds(cluster: &Cluster, member: MachineId) {
+    let (memory, log) = (machine::memory(member), disk::bytes(member, &Path::new(LOG_DIR).join("zabra/log")));
+    let max_log = if cluster.plan.has_flood { MAX_LOG_BYTES } else { MAX_SMALL_LOG_BYTES };
+    if (memory > MAX_MEMORY_BYTES || log > max_log) && !trace::has_failed() {
+        let sizes = format!("{} MiB of memory and {} MiB of log", memory >> 20, log >> 20);
+        trace::violate("bounds", format!("at {:.3?}, member {member} holds {sizes}", now()));
+    }
+}
+
+/// No crash, power cut or failed call may leave files that look damaged, and no member may ever diverge.
+fn check_warnings(cluster: &Cluster) {
+    for (member, warning) in trace::take_warnings() {
+        let looks_damaged = ["is damaged", "cannot be trusted"].iter().any(|words| warning.contains(words));
+        let is_of_a_snapshot = warning.starts_with("cannot take a snapshot");
+        if warning.contains("its tree differs") {
+            trace::violate("one-order", format!("member {member} said: {warning}"));
+        } else if looks_damaged && !is_of_a_snapshot && cluster.process(member).damaged_at.get().is_none() {
+            trace::violate("durable", format!("member {member} said: {warning}"));
+        }
+    }
+}
+
+/// A leader keeps its seat if it is in some majority that no fault has touched lately.
+fn check_election(cluster: &Cluster, deposed: MachineId, successor: MachineId) {
+    trace::count("elections", 1);
+    let members: Vec<MachineId> = cluster.members().collect();
+    let subset =
+        |bits: usize| members.iter().copied().filter(|member| bits >> member & 1 == 1).collect::<Members>();
+    let is_well = |group: &Members| {
+        group.contains(&deposed)
+            && cluster.is_majority(group)
+            && cluster.effects.have_spared(group, now().saturating_sub(AFTERMATH))
+    };
+    let well = (0..2 << members.len()).map(subset).find(is_well);
+    if let Some(well) = well.filter(|_| now() > cluster.expects_elections_until.get()) {
+        let detail = format!(
+            "at {:.3?}, member {successor} replaced member {deposed}, although {well:?} were well",
+            now()
+        );
+        trace::violate("stable-leader", detail);
+    }
+}
+
+/// Marks a member as intact once it has taken part for long enough that every change of members for it is complete.
+pub async fn audit(cluster: &'static Cluster, member: MachineId) {
+    let process = cluster.process(member);
+    let (mut passed, mut damaged_at) = (0, None);
+    loop {
+        wait(Duration::from_millis(if process.damaged_at.get().is_some() { 1000 } else { 50 })).await;
+        if process.is_intact.get() || !cluster.is_ready(member) {
+            passed = 0;
+            continue;
+        }
+        let is_founder = process.damaged_at.get().is_none() && member != cluster.newcomer();
+        let takes_part = is_founder || {
+            let statuses = admin([member]).status().await.unwrap_or_default();
+            let own = statuses.iter().find(|status| status.id == member as u64);
+            own.is_some_and(|own| {
+                own.role != MemberRole::Joining && own.health.as_ref().is_ok_and(|it| it.is_ready)
+            })
+        };
+        let is_same_files = std::mem::replace(&mut damaged_at, process.damaged_at.get()) == damaged_at;
+        passed = if takes_part && is_same_files { passed + 1 } else { 0 };
+        if is_founder || passed == AUDITS {
+            process.is_intact.set(true);
+        }
+    }
+}

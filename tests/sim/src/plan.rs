@@ -1,0 +1,128 @@
+//! All that a seed chooses before the run begins: the ensemble, the workloads and the faults.
+
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+use zabra_checks::workloads::{self, Workload};
+
+use crate::faults::{self, Fault};
+
+/// No member's clock runs faster or slower than this, so no two differ by more than 1%.
+const MAX_DRIFT_PPM: i64 = 5000;
+
+/// The settings and the clock of one member.
+#[derive(Clone, Copy, Debug)]
+pub struct MemberPlan {
+    pub election_timeout: Duration,
+    pub checkpoint_bytes: Option<u64>,
+    pub max_session_timeout: Duration,
+    pub history_changes: usize,
+    /// Whether it keeps the ensemble at version 1 until it is first restarted.
+    pub starts_as_old_release: bool,
+    pub drift_ppm: i64,
+}
+
+/// One fault at one time. Its own seed chooses the rest, so that leaving out others changes it as little as can be.
+#[derive(Clone, Copy)]
+pub struct Strike {
+    pub number: usize,
+    pub at: Duration,
+    pub fault: &'static Fault,
+    pub seed: u64,
+}
+
+pub struct Plan {
+    pub seed: u64,
+    pub voters: usize,
+    pub observers: usize,
+    /// Those of the founding members, and of one that an operator may add.
+    pub members: Vec<MemberPlan>,
+    pub workloads: Vec<&'static Workload>,
+    /// Whether one more client writes 40 MiB a second.
+    pub has_flood: bool,
+    pub strikes: Vec<Strike>,
+    /// When the last fault may begin.
+    pub storm: Duration,
+    /// Whether the run ends with the loss of the ensemble, and a restore or a recovery.
+    pub has_disaster: bool,
+}
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+impl Plan {
+    pub fn of(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let voters = pick(random, &[1, 3, 3, 3, 3, 3, 5, 5]);
+        let observers = pick(random, &[0, 0, 0, 1]);
+        let has_flood = random.u8(..150) == 0;
+        let mut workloads = workloads::ALL.to_vec();
+        random.shuffle(&mut workloads[1..]);
+        workloads.truncate(random.usize(2..=3));
+
+        // Some workloads count on sessions that outlast every fault.
+        let needs_long_sessions = workloads.iter().any(|it| workloads::NEED_EXTENSIONS.contains(&it.name));
+        let has_mixed_timeouts = !needs_long_sessions && random.u8(..3) == 0;
+        let (has_drift, has_old_release) = (random.bool(), !has_mixed_timeouts && random.u8(..5) == 0);
+        let election_ms = pick(random, &[300, 600, 600, 600, 1000]);
+        let mut member = |_| MemberPlan {
+            election_timeout: Duration::from_millis(if random.u8(..8) == 0 { 600 } else { election_ms }),
+            checkpoint_bytes: (!has_flood).then(|| pick(random, &[8 << 10, 32 << 10, 64 << 10])),
+            max_session_timeout: Duration::from_secs(if has_mixed_timeouts {
+                pick(random, &[1, 60])
+            } else {
+                60
+            }),
+            history_changes: pick(random, &[50, 100_000]),
+            starts_as_old_release: has_old_release && random.bool(),
+            drift_ppm: if has_drift { random.i64(-MAX_DRIFT_PPM..=MAX_DRIFT_PPM) } else { 0 },
+        };
+        let members = (0..=voters + observers).map(&mut member).collect();
+        let storm = Duration::from_millis(random.u64(8000..20_000));
+        let strikes = choose_strikes(random, storm, has_flood);
+        Self {
+            seed,
+            voters,
+            observers,
+            members,
+            workloads,
+            has_flood,
+            strikes,
+            storm,
+            has_disaster: random.u8(..8) == 0,
+        }
+    }
+}
+
+/// Most kinds of fault are switched off in each run, so that the others strike often enough to meet.
+fn choose_strikes(random: &mut Rng, storm: Duration, has_flood: bool) -> Vec<Strike> {
+    let mut kinds: Vec<&'static Fault> = faults::ALL.iter().collect();
+    random.shuffle(&mut kinds);
+    kinds.truncate(pick(random, &[1, 2, 2, 3, 3, 4, 6, faults::ALL.len()]));
+    if has_flood {
+        // Only a member that stands still makes anything pile up.
+        kinds.extend(["hung-disk", "hung-disk", "pause"].map(faults::named).into_iter().flatten());
+    }
+    let calm_ms = if random.u8(..6) == 0 { 0 } else { 2000 };
+    let mut times: Vec<u64> =
+        (0..random.usize(1..=12)).map(|_| random.u64(calm_ms..storm.as_millis() as u64)).collect();
+    times.sort_unstable();
+    let strike = |(number, at_ms)| Strike {
+        number,
+        at: Duration::from_millis(at_ms),
+        fault: pick(random, &kinds),
+        seed: random.u64(..),
+    };
+    times.into_iter().enumerate().map(strike).collect()
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, voters, observers, .. } = self;
+        let mut workloads: Vec<&str> = self.workloads.iter().map(|workload| workload.name).collect();
+        workloads.extend(self.has_flood.then_some("flood"));
+        write!(f, "seed {seed}: {voters} voters, {observers} observers, workloads {}", workloads.join(", "))
+    }
+}

@@ -1,0 +1,137 @@
+//! One seed, from starting the members to the verdict.
+//!
+//! Faults strike during a storm. Then one majority is healed and must serve, with every other fault left in place. Then
+//! all is healed, and every member must come back.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use zabra::{Client, CreateMode, Error, MemberRole, MemberStatus, Zxid};
+use zabra_host::time::timeout;
+
+use crate::clients::Clients;
+use crate::cluster::{Cluster, Members, admin, connect_string};
+use crate::plan::Plan;
+use crate::world::executor::{now, spawn_on, wait, wait_until};
+use crate::world::machine::MACHINES;
+use crate::{disaster, faults, monitor, trace};
+
+/// How long a healed majority has to serve its clients.
+const MAJORITY_PATIENCE: Duration = Duration::from_secs(20);
+
+/// How long a healed ensemble has to bring every member back.
+pub const ENSEMBLE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A client is served if it gets so many writes in a row through, a quarter of a second apart. They are too large for
+/// one packet.
+const PROBE_WRITES: u32 = 4;
+const PROBE_BYTES: usize = 4000;
+
+pub async fn run(plan: Plan) {
+    trace::say(&plan);
+    let mut random = Rng::with_seed(!plan.seed);
+    let cluster = Cluster::start(plan);
+    spawn_on(0, monitor::run(cluster));
+    (1..=cluster.newcomer()).for_each(|member| spawn_on(0, monitor::audit(cluster, member)));
+    cluster.plan.strikes.iter().for_each(|&strike| spawn_on(0, faults::carry_out(cluster, strike)));
+    let clients = Clients::start(cluster);
+    wait_until(cluster.plan.storm + Duration::from_millis(random.u64(..500))).await;
+    wait_until(cluster.effects.reserved_until.get()).await;
+
+    let majority = choose_majority(cluster, &mut random);
+    trace::say(format!("heals {majority:?}, and leaves every other fault in place"));
+    cluster.effects.heal_within(&majority);
+    if timeout(MAJORITY_PATIENCE, write_through(&majority)).await.is_err() {
+        trace::violate(
+            "liveness",
+            format!("by {:.3?}, the healed majority {majority:?} has not served a client", now()),
+        );
+    }
+
+    trace::say("heals all");
+    cluster.effects.heal_within(&(0..MACHINES).collect());
+    if !trace::has_failed() {
+        demand_all_members(cluster).await;
+    }
+    if timeout(ENSEMBLE_PATIENCE, until(|| clients.have_begun())).await.is_ok() {
+        clients.finish().await;
+    } else {
+        trace::violate("progress", "the workloads' znodes were never created");
+    }
+    if cluster.plan.has_disaster && cluster.possible_voters.borrow().len() == 1 && !trace::has_failed() {
+        disaster::strike(cluster, &mut random).await;
+    }
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    while !condition() {
+        wait(Duration::from_millis(100)).await;
+    }
+}
+
+/// A smallest majority of intact voters, or all members if the ensemble has yet to form.
+fn choose_majority(cluster: &Cluster, random: &mut Rng) -> Members {
+    let mut majority = cluster.intact();
+    if !cluster.is_majority(&majority) {
+        return cluster.members().collect();
+    }
+    let mut candidates: Vec<_> = majority.iter().copied().collect();
+    random.shuffle(&mut candidates);
+    for candidate in candidates {
+        majority.remove(&candidate);
+        if !cluster.is_majority(&majority) {
+            majority.insert(candidate);
+        }
+    }
+    majority
+}
+
+/// Tries until a client of `members` is served, and returns the zxid of its last write.
+pub async fn write_through(members: &Members) -> Zxid {
+    let attempt = async || -> Result<Zxid, Error> {
+        let client = Client::connector(&connect_string(members.iter().copied()))
+            .session_timeout(Duration::from_secs(4));
+        let (client, mut zxid) = (client.connect().await?, 0);
+        for _ in 0..PROBE_WRITES {
+            zxid = client
+                .create("/probe-", [b'.'; PROBE_BYTES], CreateMode::EphemeralSequential)
+                .await?
+                .stat
+                .czxid;
+            wait(Duration::from_millis(250)).await;
+        }
+        Ok(zxid)
+    };
+    loop {
+        match timeout(MAJORITY_PATIENCE / 2, attempt()).await {
+            Ok(Ok(zxid)) => return zxid,
+            Ok(Err(error)) => trace::say(format!("a probe failed: {error}")),
+            Err(_) => trace::say("a probe gave up"),
+        }
+        wait(Duration::from_millis(100)).await;
+    }
+}
+
+/// Every member that the leader lists must serve, with the leader's tree.
+pub async fn demand_all_members(cluster: &Cluster) {
+    let is_back = |status: &MemberStatus| {
+        let is_sound = status.health.as_ref().is_ok_and(|it| it.is_ready && it.digest_agrees == Some(true));
+        is_sound && status.role != MemberRole::Joining
+    };
+    let mut statuses: Vec<MemberStatus> = Vec::new();
+    let all_back = async {
+        while statuses.is_empty() || !statuses.iter().all(is_back) {
+            wait(Duration::from_millis(250)).await;
+            if let Some(leader) = cluster.leaders().pop_first() {
+                statuses = admin([leader]).status().await.unwrap_or_default();
+            }
+        }
+    };
+    if timeout(ENSEMBLE_PATIENCE, all_back).await.is_err() {
+        statuses.retain(|status| !is_back(status));
+        trace::violate(
+            "progress",
+            format!("by {:.3?}, with all healed, these are not back: {statuses:?}", now()),
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! What a run leaves behind: a digest of every step, a timeline, counts of rare paths, and broken promises.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use tracing::field::Field;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Metadata, Subscriber, span};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::world::executor::{current_machine, now};
+
+/// Paths that only a mixture of faults reaches, by the words that a member logs there.
+pub const RARE_PATHS: [(&str, &str); 12] = [
+    ("snapshot installed", "catching up from the leader's snapshot"),
+    ("snapshot interrupted", "cannot take a snapshot from the leader"),
+    ("damaged data set aside", "setting this member's data aside"),
+    ("damage covered by the checkpoint", "the checkpoint holds all that was there"),
+    ("doubtful log tail", "ended in unreadable bytes"),
+    ("older copy noticed", "it is an older copy"),
+    ("new directory joined", "is joining with a new data directory"),
+    ("clients sent away", "out of touch with a quorum"),
+    ("session expired", "expiring session"),
+    ("version raised", "the ensemble is at version"),
+    ("founded from old data", "forming a new ensemble from"),
+    ("founded from nothing", "forming a new ensemble"),
+];
+
+thread_local! {
+    static DIGEST: Cell<u64> = const { Cell::new(0) };
+    static IS_PRINTED: Cell<bool> = const { Cell::new(false) };
+    static COUNTS: RefCell<BTreeMap<String, usize>> = RefCell::default();
+    static VIOLATIONS: RefCell<Vec<String>> = RefCell::default();
+    static WARNINGS: RefCell<Vec<(usize, String)>> = RefCell::default();
+}
+
+/// Starts collecting what members log. The timeline is printed if there is a `detail` for it.
+pub fn begin(detail: Option<LevelFilter>) {
+    IS_PRINTED.set(detail.is_some());
+    _ = tracing::subscriber::set_global_default(Collector(detail.unwrap_or(LevelFilter::INFO)));
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        violate("no-panic", panic);
+    }));
+}
+
+pub fn note_step(time: Duration, task: u64) {
+    DIGEST.set(xxh3_64_with_seed(&task.to_le_bytes(), DIGEST.get() ^ time.as_nanos() as u64));
+}
+
+/// Adds `text` to the digest and not to the timeline.
+pub fn absorb(text: &str) {
+    DIGEST.set(xxh3_64_with_seed(text.as_bytes(), DIGEST.get()));
+}
+
+fn print(text: &str) {
+    if IS_PRINTED.get() {
+        let who = if current_machine() == 0 { "--".to_owned() } else { format!("m{}", current_machine()) };
+        println!(
+            "{:8.3} {who:<3} {}",
+            now().as_secs_f64(),
+            text.escape_debug().to_string().replace("\\'", "'")
+        );
+    }
+}
+
+/// Adds a line to the timeline.
+pub fn say(text: impl fmt::Display) {
+    let text = text.to_string();
+    absorb(&text);
+    print(&text);
+}
+
+pub fn count(what: &str, times: usize) {
+    COUNTS.with_borrow_mut(|counts| *counts.entry(what.to_owned()).or_default() += times);
+}
+
+/// Fails the run, because the promise called `promise` is broken.
+pub fn violate(promise: impl fmt::Display, detail: impl fmt::Display) {
+    say(format!("BROKEN {promise}: {detail}"));
+    VIOLATIONS.with_borrow_mut(|violations| violations.push(format!("{promise}: {detail}")));
+}
+
+pub fn has_failed() -> bool {
+    VIOLATIONS.with_borrow(|violations| !violations.is_empty())
+}
+
+/// The warnings and errors since the last call, each with the machine that logged it.
+pub fn take_warnings() -> Vec<(usize, String)> {
+    WARNINGS.take()
+}
+
+/// The digest, the counts and the violations.
+pub fn finish() -> (u64, BTreeMap<String, usize>, Vec<String>) {
+    (DIGEST.get(), COUNTS.take(), VIOLATIONS.take())
+}
+
+struct Collector(LevelFilter);
+
+impl Subscriber for Collector {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        let is_wanted = metadata.target().starts_with("zabra") && *metadata.level() <= self.0;
+        let is_rafts = self.0 == LevelFilter::TRACE && metadata.target().starts_with("openraft");
+        metadata.is_event() && (is_wanted || (is_rafts && *metadata.level() <= LevelFilter::INFO))
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.0)
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let (mut text, metadata) = (String::new(), event.metadata());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "message" => _ = write!(text, "{value:?}"),
+            name => _ = write!(text, " {name}={value:?}"),
+        });
+        // The digest must not depend on how much is shown.
+        if *metadata.level() > LevelFilter::INFO || !metadata.target().starts_with("zabra") {
+            return print(&text);
+        }
+        say(&text);
+        if let Some((path, _)) = RARE_PATHS.iter().find(|(_, words)| text.contains(words)) {
+            count(path, 1);
+        }
+        if *metadata.level() <= LevelFilter::WARN {
+            WARNINGS.with_borrow_mut(|warnings| warnings.push((current_machine(), text)));
+        }
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+
+    fn enter(&self, _: &span::Id) {}
+
+    fn exit(&self, _: &span::Id) {}
+}
