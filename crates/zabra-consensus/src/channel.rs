@@ -18,6 +18,7 @@ use tonic::Status;
 use tonic::body::Body;
 use zabra_host::net::Socket;
 use zabra_host::task;
+use zabra_host::time::Instant;
 
 use crate::runtime::HttpRuntime;
 
@@ -29,6 +30,12 @@ pub(crate) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A connection is given up when a ping goes unanswered for this long.
 pub(crate) const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What a member answers to a call that was meant for another.
+pub(crate) const WRONG_RECIPIENT: &str = "it is not the member that was meant";
+
+/// A connection to the wrong member is kept for this long, so that calls to a replaced one do not each make a new one.
+const MIN_CONNECTION_AGE: Duration = Duration::from_millis(500);
 
 pub(crate) type Encrypted = tokio_rustls::client::TlsStream<Socket>;
 
@@ -43,7 +50,7 @@ pub struct Channel(Arc<Inner>);
 
 struct Inner {
     dial: Box<dyn Fn() -> BoxFuture<'static, io::Result<Encrypted>> + Send + Sync>,
-    current: Mutex<Option<Connecting>>,
+    current: Mutex<Option<(Connecting, Instant)>>,
 }
 
 impl Channel {
@@ -57,7 +64,7 @@ impl Channel {
 
     fn connection(&self) -> Connecting {
         let mut current = self.0.current.lock();
-        let has_ended = |connecting: &mut Connecting| {
+        let has_ended = |(connecting, _): &mut (Connecting, Instant)| {
             connecting.peek().is_some_and(|made| made.as_ref().map_or(true, SendRequest::is_closed))
         };
         current.take_if(has_ended);
@@ -65,9 +72,14 @@ impl Channel {
             let connecting = shake_hands(self.0.dial.as_ref()()).boxed().shared();
             // It goes on when its callers give up, or a slow name server would keep impatient ones out for ever.
             task::detach(connecting.clone());
-            connecting
+            (connecting, Instant::now())
         };
-        current.get_or_insert_with(connect).clone()
+        current.get_or_insert_with(connect).0.clone()
+    }
+
+    /// Someone else has answered, so later calls resolve the name again. Those under way keep their connection.
+    pub(crate) fn redial(&self) {
+        self.0.current.lock().take_if(|(_, dialed_at)| dialed_at.elapsed() >= MIN_CONNECTION_AGE);
     }
 }
 
@@ -109,10 +121,16 @@ impl tower::Service<Request<Body>> for Channel {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         *request.uri_mut() = with_origin(std::mem::take(request.uri_mut()));
-        let connecting = self.connection();
+        let (channel, connecting) = (self.clone(), self.connection());
         Box::pin(async move {
             let mut sender = connecting.await.map_err(broken)?;
-            sender.send_request(request).await.map_err(|error| broken(Arc::new(error)))
+            let response = sender.send_request(request).await.map_err(|error| broken(Arc::new(error)))?;
+            if Status::from_header_map(response.headers())
+                .is_some_and(|status| status.message() == WRONG_RECIPIENT)
+            {
+                channel.redial();
+            }
+            Ok(response)
         })
     }
 }

@@ -30,6 +30,24 @@ pub struct Config {
     pub max_version: Version,
 }
 
+/// The least that a leader is given to get something done, however short the election timeout is.
+const MIN_PATIENCE: Duration = Duration::from_millis(1500);
+
+/// It is given a second more for each so many bytes that are waiting.
+const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 20;
+
+impl Config {
+    /// For how long after it has heard from its leader a follower supports no candidate.
+    pub(crate) fn leader_lease(&self) -> Duration {
+        self.election_timeout * 3 / 5
+    }
+
+    /// How long a leader that is heard from may take over `bytes` of writes, before it is replaced.
+    pub(crate) fn patience_for(&self, bytes: u64) -> Duration {
+        MIN_PATIENCE.max(3 * self.election_timeout) + Duration::from_secs(bytes) / SLOWEST_BYTES_PER_SECOND
+    }
+}
+
 /// One member of an ensemble.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {

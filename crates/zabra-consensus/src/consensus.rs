@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
@@ -20,7 +19,9 @@ use zabra_store::{Log, Notes};
 
 use crate::address_book::{self, AddressBook};
 use crate::claims::Claims;
+use crate::compaction::StreamCuts;
 use crate::log_store::LogStore;
+use crate::loyalty::{self, Loyalty};
 use crate::network::Network;
 use crate::pace::{Pace, REPORT_INTERVAL, TOLERATED_LAG};
 use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
@@ -33,10 +34,10 @@ use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
 use crate::vote_gate::VoteGate;
 use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
-use crate::{claims, divergence, failover, forming, forwarding, service, steward, upgrade, view, vote_gate};
-
-/// The least time between two requests for a checkpoint.
-const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
+use crate::{
+    abdication, claims, compaction, divergence, failover, forming, forwarding, service, steward, upgrade,
+    view, vote_gate,
+};
 
 /// One running member.
 pub struct Consensus {
@@ -50,6 +51,8 @@ pub struct Consensus {
     pub(crate) peers: Arc<Peers>,
     pub(crate) acknowledgements: Arc<Acknowledgements>,
     pub(crate) vote_gate: Arc<VoteGate>,
+    pub(crate) stream_cuts: Arc<StreamCuts>,
+    pub(crate) loyalty: Loyalty,
     pub(crate) claims: Claims,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) pace: Pace,
@@ -59,11 +62,12 @@ pub struct Consensus {
     pub(crate) obstacle: Mutex<Option<String>>,
     pub(crate) seed: Mutex<Option<Seed>>,
     pub(crate) machine: Arc<dyn Machine>,
-    last_renewal: Mutex<Option<Instant>>,
+    pub(crate) last_renewal: Mutex<Option<Instant>>,
     lag_reporter: tokio::sync::Mutex<()>,
     /// On the leader, held from reading the members until a change of them is committed.
     pub(crate) member_changes: tokio::sync::Mutex<()>,
-    view: watch::Receiver<View>,
+    /// It outlives the task that updates it, so that no wait for a change ends at once when Raft has stopped.
+    pub(crate) view: watch::Sender<View>,
 }
 
 /// A leader's word, backed by a quorum, that sessions live.
@@ -111,6 +115,7 @@ impl Consensus {
             peers: Arc::new(Peers::new(tls.clone(), config.members.clone())),
             acknowledgements: Arc::default(),
             vote_gate: Arc::default(),
+            stream_cuts: Arc::default(),
         };
         let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(
@@ -125,7 +130,7 @@ impl Consensus {
         let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
         // Raft publishes its membership only once it runs, and until then this member would look blank.
         raft.is_initialized().await.map_err(Failure::internal)?;
-        let (view_sender, view) = watch::channel(View::of(&raft.server_metrics().borrow_watched()));
+        let view = watch::Sender::new(View::of(&raft.server_metrics().borrow_watched()));
         let consensus = Arc::new(Self {
             config: config.clone(),
             started_at: Instant::now(),
@@ -137,6 +142,8 @@ impl Consensus {
             peers: network.peers,
             acknowledgements: network.acknowledgements,
             vote_gate: network.vote_gate,
+            stream_cuts: network.stream_cuts,
+            loyalty: Loyalty::default(),
             claims: Claims::default(),
             outbox,
             pace: Pace::new(Instant::now()),
@@ -156,15 +163,17 @@ impl Consensus {
             tasks.spawn(claims::run(consensus.clone()));
             tasks.spawn(address_book::run(consensus.clone()));
         }
-        tasks.spawn(view::run(consensus.clone(), view_sender));
+        tasks.spawn(view::run(consensus.clone()));
         tasks.spawn(vote_gate::run(consensus.clone()));
         tasks.spawn(forming::run(consensus.clone()));
         tasks.spawn(forwarding::run(consensus.clone()));
         tasks.spawn(steward::run(consensus.clone()));
         tasks.spawn(upgrade::run(consensus.clone()));
         tasks.spawn(divergence::run(consensus.clone()));
-        tasks.spawn(consensus.clone().request_checkpoints());
-        tasks.spawn(consensus.clone().purge_log());
+        tasks.spawn(loyalty::run(consensus.clone()));
+        tasks.spawn(abdication::run(consensus.clone()));
+        tasks.spawn(compaction::request_checkpoints(consensus.clone()));
+        tasks.spawn(compaction::purge_log(consensus.clone()));
         Ok(consensus)
     }
 
@@ -176,7 +185,7 @@ impl Consensus {
 
     /// The ensemble as this member sees it, and every change to that.
     pub fn view(&self) -> watch::Receiver<View> {
-        self.view.clone()
+        self.view.subscribe()
     }
 
     pub(crate) fn ensemble(&self) -> u64 {
@@ -237,11 +246,13 @@ impl Consensus {
     /// slow the others down, and the leader cannot get ahead of itself.
     async fn report_lag(&self, leader: &Leader) -> Infallible {
         let own = self.nameplate.raft_id;
+        let mut applied_end = self.signals.applied_end.subscribe();
         sleep(TOLERATED_LAG).await;
         let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
         let has_clients = || self.is_in_touch() && self.machine.summary().local_sessions > 0;
         let _sole_reporter = self.lag_reporter.lock().await;
-        while is_voter && leader.raft_id != own && has_clients() {
+        // A member that applies nothing at all would gain nothing from a slower leader.
+        while applied_end.changed().await.is_ok() && is_voter && leader.raft_id != own && has_clients() {
             let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
             let report = peer.request(RenewRequest { is_behind: true, ..RenewRequest::default() });
             // The answer takes a quorum, and nothing depends on it.
@@ -337,27 +348,5 @@ impl Consensus {
     pub async fn shut_down(&self) {
         self.signals.is_stopping.store(true, Ordering::Relaxed);
         _ = timeout(CALL_TIMEOUT / 4, self.raft.shutdown()).await;
-    }
-
-    async fn request_checkpoints(self: Arc<Self>) {
-        loop {
-            self.signals.checkpoint_due.notified().await;
-            _ = self.raft.trigger().snapshot().await;
-            sleep(CHECKPOINT_REQUEST_INTERVAL).await;
-        }
-    }
-
-    /// Keeps the log since the checkpoint before the last, so that a member that was briefly away needs no
-    /// snapshot.
-    async fn purge_log(self: Arc<Self>) {
-        let mut checkpoints = self.raft.watch_snapshot_progress();
-        let mut previous = checkpoints.get();
-        while checkpoints.changed().await.is_ok() {
-            let latest = checkpoints.get();
-            if let Some(previous) = std::mem::replace(&mut previous, latest).filter(|&id| Some(id) != latest)
-            {
-                _ = self.raft.trigger().purge_log(previous.index).await;
-            }
-        }
     }
 }

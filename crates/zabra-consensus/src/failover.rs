@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::raft::TransferLeaderRequest;
 use zabra_host::time::{sleep, timeout};
 
 use crate::raft::RaftId;
 use crate::view::Leader;
-use crate::{Consensus, Role};
+use crate::{Consensus, Role, loyalty};
 
 /// How long a leaving leader waits for its successor.
 const HAND_OVER_TIMEOUT: Duration = Duration::from_millis(700);
@@ -51,11 +50,8 @@ pub(crate) async fn replace_if_gone(consensus: &Consensus, leader: &Leader) {
     if metrics.current_leader != Some(leader.raft_id) {
         return;
     }
-    // A transfer from the leader to itself does nothing here but end its lease.
-    _ = consensus
-        .raft
-        .handle_transfer_leader(TransferLeaderRequest::new(metrics.vote, leader.raft_id, None))
-        .await;
+    consensus.loyalty.forget_leader();
+    loyalty::end_lease(consensus).await;
     sleep(TURN * rank as u32 + TURN / 5).await;
     _ = consensus.raft.trigger().elect(true).await;
     sleep(TURN * 2).await;

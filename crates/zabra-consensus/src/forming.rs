@@ -195,7 +195,9 @@ async fn found(consensus: &Consensus, greetings: &[Greeting], source: Source<'_>
     };
     let snapshot = Image { head, pages }.into_snapshot();
     let installed = consensus.raft.install_full_snapshot(Vote::new_committed(1, 0), snapshot).await;
-    installed.map(drop).map_err(Failure::internal)
+    installed.map_err(Failure::internal)?;
+    // Raft would wait for that leader first.
+    consensus.raft.trigger().elect(true).await.map_err(Failure::internal)
 }
 
 /// The seed of the member that sent `holder`, which is this member or an observer.

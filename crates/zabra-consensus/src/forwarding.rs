@@ -12,12 +12,16 @@ use tonic::{Code, Status};
 use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{Batch, Nameplate};
 
+use crate::log_store::until_synced;
 use crate::peers::Lane;
 use crate::view::Leader;
 use crate::{Consensus, failover, upgrade};
 
 /// The pause before trying the same leader again.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
+
+/// The leader takes no batch while more than this waits for its own disk.
+const MAX_UNSYNCED_BYTES: u64 = 16 << 20;
 
 /// Sends every unapplied batch to whoever leads, and starts over whenever that may have lost one.
 pub(crate) async fn run(consensus: Arc<Consensus>) {
@@ -61,7 +65,14 @@ async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status
 /// On the leader: stamps batches and appends them in order, until one fails.
 pub(crate) async fn append(consensus: &Consensus, batches: impl Stream<Item = Batch>) -> Result<(), Status> {
     let Consensus { raft, pace, .. } = consensus;
-    let admit = |batch: Batch| async move { (pace.admit(batch.commands.len()).await, batch) };
+    let admit = |batch: Batch| async move {
+        // The followers can commit without this member's disk, so the window does not limit what waits for that.
+        let (synced, written) = consensus.log.bytes_synced_and_written();
+        if written - synced > MAX_UNSYNCED_BYTES {
+            _ = until_synced(&consensus.log).await;
+        }
+        (pace.admit(batch.commands.len()).await, batch)
+    };
     let mut batches = pin!(batches.then(admit));
     let mut unsettled = VecDeque::new();
     let refused = |cause: &dyn std::fmt::Display| Status::failed_precondition(cause.to_string());

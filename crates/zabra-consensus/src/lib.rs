@@ -3,9 +3,11 @@
 //! A member puts commands in its [`Outbox`]. They reach every member's [`Machine`] exactly once and in the
 //! order given, whatever happens to the leader in between. What they mean is no concern of this crate.
 
+mod abdication;
 mod address_book;
 mod channel;
 mod claims;
+mod compaction;
 mod config;
 mod consensus;
 mod convert;
@@ -19,6 +21,7 @@ mod forwarding;
 mod founding;
 mod histogram;
 mod log_store;
+mod loyalty;
 mod machine;
 mod network;
 mod operator;

@@ -40,6 +40,13 @@ fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
     start..end
 }
 
+/// Waits until all that has been written to `log` so far is durable.
+pub(crate) async fn until_synced(log: &Log) -> Result<(), StoreError> {
+    let (sender, synced) = oneshot::channel();
+    log.append([], Box::new(|result| _ = sender.send(result)));
+    synced.await.unwrap_or(Err(StoreError::Stopping))
+}
+
 impl LogStore {
     fn read(&self, range: Range<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
         self.log

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Poll;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, RaftNetworkFactory, RaftNetworkV2};
@@ -15,6 +16,7 @@ use tonic::Status;
 use zabra_proto as proto;
 use zabra_proto::append_response::Result as Appended;
 
+use crate::compaction::StreamCuts;
 use crate::convert::{Convert, encode_append};
 use crate::peers::{Lane, Peer, Peers, answer, cause_of};
 use crate::raft::{RaftId, Types, Vote};
@@ -29,6 +31,7 @@ pub(crate) struct Network {
     pub(crate) acknowledgements: Arc<Acknowledgements>,
     pub(crate) vote_gate: Arc<VoteGate>,
     pub(crate) signals: Arc<Signals>,
+    pub(crate) stream_cuts: Arc<StreamCuts>,
 }
 
 pub(crate) struct Link {
@@ -145,9 +148,20 @@ impl RaftNetworkV2<Types> for Link {
         let asked = Arc::new(Asked::default());
         let request = peer.request(requests.map(self.encoder(asked.clone())));
         let decode = self.decoder(asked);
+        let mut cut = Box::pin(self.network.stream_cuts.next(self.raft_id));
+        let too_slow = || Status::resource_exhausted("it holds the log back");
         Box::pin(async move {
-            let responses =
-                peer.client.append(request).await.map_err(unreachable::<RPCError<Types>>)?.into_inner();
+            let opened = tokio::select! {
+                biased;
+                opened = peer.client.append(request) => opened,
+                () = &mut cut => Err(too_slow()),
+            };
+            let mut responses = opened.map_err(unreachable::<RPCError<Types>>)?.into_inner();
+            let mut cut = cut.fuse();
+            let responses = stream::poll_fn(move |context| match cut.poll_unpin(context) {
+                Poll::Ready(()) => Poll::Ready(Some(Err(too_slow()))),
+                Poll::Pending => responses.poll_next_unpin(context),
+            });
             Ok(responses.map(move |response| response.and_then(&decode).map_err(unreachable)).boxed())
         })
     }

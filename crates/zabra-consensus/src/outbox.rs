@@ -105,6 +105,12 @@ impl Outbox {
         }
     }
 
+    /// When the oldest unapplied batch was sealed, and the length of all that is unapplied.
+    pub(crate) fn backlog(&self) -> (Option<Instant>, u64) {
+        let oldest = self.queue.lock().sealed.front().map(|&(_, sealed_at)| sealed_at);
+        (oldest, self.unapplied_bytes.load(Ordering::Relaxed) as u64)
+    }
+
     /// The batches up to `sequence` have been applied.
     pub(crate) fn confirm(&self, sequence: u64) -> Result<(), NeverSent> {
         let mut queue = self.queue.lock();

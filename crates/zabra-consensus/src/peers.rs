@@ -120,9 +120,15 @@ impl Peers {
         let mut peer = self.connect(0, record, Lane::Control);
         match answer(peer.client.hello(Nothing {})).await {
             Ok(greeting) if greeting.member_id == record.id => Ok(greeting),
-            Ok(greeting) => Err(format!("member {} is at its address", greeting.member_id)),
+            Ok(greeting) => Err(self.found_other(record, greeting.member_id)),
             Err(status) => Err(cause_of(&status)),
         }
+    }
+
+    /// Notes that `other` has answered at a member's address, and says so in words.
+    pub(crate) fn found_other(&self, record: &proto::Member, other: u64) -> String {
+        self.channel(record, Lane::Control).redial();
+        format!("member {other} is at its address")
     }
 
     /// Whether a member's machine says at once that nobody is there, as it does after a crash.

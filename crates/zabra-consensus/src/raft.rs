@@ -39,7 +39,7 @@ pub(crate) fn settings(config: &Config) -> Result<Arc<openraft::Config>, Failure
         cluster_name: "zabra".to_owned(),
         heartbeat_interval: silence_ms / 6,
         election_timeout_min: silence_ms * 2 / 5,
-        election_timeout_max: silence_ms * 3 / 5,
+        election_timeout_max: config.leader_lease().as_millis() as u64,
         enable_pre_vote: Some(true),
         // The vote gate switches elections on, once it has asked the other members.
         enable_elect: false,

@@ -5,11 +5,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use ring::hkdf;
-use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
+use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
+use rustls::time_provider::TimeProvider;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 use zabra_host::entropy::secret_bytes;
@@ -67,6 +69,17 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// The certificate lasts as long as the secret does, so a wrong clock must not make it look expired or premature.
+#[derive(Debug)]
+struct Timeless;
+
+impl TimeProvider for Timeless {
+    fn current_time(&self) -> Option<UnixTime> {
+        // In 2001. Any time within the certificate's two thousand years would do.
+        Some(UnixTime::since_unix_epoch(Duration::from_secs(1_000_000_000)))
+    }
+}
+
 /// Both ends of a link between holders of one secret.
 #[derive(Clone)]
 pub(crate) struct Tls {
@@ -95,11 +108,11 @@ impl Tls {
         let (trusted, provider) = (Arc::new(trusted), crypto_provider());
         let verifier =
             WebPkiClientVerifier::builder_with_provider(trusted.clone(), provider.clone()).build()?;
-        let server = ServerConfig::builder_with_provider(provider.clone())
+        let server = ServerConfig::builder_with_details(provider.clone(), Arc::new(Timeless))
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_client_cert_verifier(verifier)
             .with_single_cert(vec![certificate.clone()], key.clone_key().into())?;
-        let client = ClientConfig::builder_with_provider(provider)
+        let client = ClientConfig::builder_with_details(provider, Arc::new(Timeless))
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_root_certificates(trusted)
             .with_client_auth_cert(vec![certificate], key.into())?;

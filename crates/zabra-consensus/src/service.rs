@@ -17,7 +17,7 @@ use zabra_proto::admin_server::AdminServer;
 use zabra_proto::peer_server::{Peer, PeerServer};
 use zabra_proto::{self as proto, Nothing};
 
-use crate::channel::{KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES};
+use crate::channel::{KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES, WRONG_RECIPIENT};
 use crate::convert::{Convert, decode_append, required};
 use crate::operator::OPERATOR_WELCOME;
 use crate::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
@@ -99,7 +99,7 @@ impl Service {
             0 => named.ends_with(&recipient(0, raft_id)[1..]),
             _ => named == recipient(ensemble, raft_id),
         };
-        if is_for_us { Ok(request.into_inner()) } else { Err(failed("it is not the member that was meant")) }
+        if is_for_us { Ok(request.into_inner()) } else { Err(failed(WRONG_RECIPIENT)) }
     }
 }
 
@@ -114,6 +114,9 @@ impl Peer for Service {
     ) -> Result<Response<Self::AppendStream>, Status> {
         let consensus = self.0.clone();
         let decode = move |request: proto::AppendRequest| {
+            if request.vote.is_some_and(|vote| vote.term >= consensus.view.borrow().term) {
+                consensus.loyalty.hear_leader();
+            }
             let checked = rollback::check_acknowledged(&consensus, request.acknowledged);
             let decoded = checked.and_then(|()| Ok(decode_append(request)?));
             decoded.map_err(|failure| consensus.signals.alarm.raise(failure)).ok()
@@ -142,6 +145,9 @@ impl Peer for Service {
         if !self.0.vote_gate.supports(Convert::from_proto(request.last_log_id)).await {
             return Err(failed("it has just started, and another voter may have a better log"));
         }
+        if request.pre_vote && self.0.loyalty.stands_by_leader(self.0.config.leader_lease()) {
+            return Err(failed("it has a leader"));
+        }
         let response = match request.pre_vote {
             true => self.0.raft.pre_vote(Convert::from_proto(request)).await,
             false => self.0.raft.vote(Convert::from_proto(request)).await,
@@ -167,6 +173,7 @@ impl Peer for Service {
         request: Request<proto::TransferRequest>,
     ) -> Result<Response<Nothing>, Status> {
         let proto::TransferRequest { from, to, last_log_id } = self.open(request)?;
+        self.0.loyalty.forget_leader();
         let request = TransferLeaderRequest::new(required(from), to, Convert::from_proto(last_log_id));
         self.0.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
         Ok(Response::new(Nothing {}))

@@ -33,7 +33,7 @@ impl Consensus {
         if report.member_id == record.id {
             Ok(report)
         } else {
-            Err(format!("member {} is at its address", report.member_id))
+            Err(self.peers.found_other(record, report.member_id))
         }
     }
 

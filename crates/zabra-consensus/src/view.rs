@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
-use tokio::sync::watch;
 use zabra_proto as proto;
 
 use crate::raft::{RaftId, StoredMembership, Types, current_members};
@@ -71,7 +70,8 @@ impl View {
 }
 
 /// Keeps the view current, and raises the alarm when Raft stops.
-pub(crate) async fn run(consensus: Arc<Consensus>, view: watch::Sender<View>) {
+pub(crate) async fn run(consensus: Arc<Consensus>) {
+    let view = &consensus.view;
     let mut metrics = consensus.raft.server_metrics();
     let mut last_seen = None;
     loop {

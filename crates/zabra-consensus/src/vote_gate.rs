@@ -13,12 +13,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::Greeting;
-use zabra_store::StoreError;
 
 use crate::convert::Convert;
+use crate::log_store::until_synced;
 use crate::raft::{LogId, RaftId, current_members};
 use crate::{Consensus, Failure, rollback};
 
@@ -98,9 +98,7 @@ async fn guard_votes(consensus: &Consensus) -> Result<(), Failure> {
     }
     if doubt.is_some() {
         // The entries that end the doubt must be on disk before the note is gone.
-        let (sender, synced) = oneshot::channel();
-        consensus.log.append([], Box::new(|result| _ = sender.send(result)));
-        synced.await.unwrap_or(Err(StoreError::Stopping))?;
+        until_synced(&consensus.log).await?;
         consensus.notes.doubt.remove()?;
     }
     consensus.vote_gate.0.send_replace(Support::From(None));

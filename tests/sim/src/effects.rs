@@ -59,6 +59,7 @@ pub struct Effects {
     is_frozen: Cell<bool>,
     /// Until when a fault needs all else to be well.
     pub reserved_until: Cell<Duration>,
+    hung_until: Cell<Duration>,
     /// For each pair of machines, and for each machine with itself, when a fault was last there.
     disturbed_until: RefCell<BTreeMap<(MachineId, MachineId), Duration>>,
 }
@@ -120,6 +121,19 @@ impl Effects {
             && !self.disturbed_until.borrow().iter().any(|(&ends, &until)| is_within(ends) && until >= time)
     }
 
+    /// Whether the only faults since `time` have been members that stopped outright.
+    pub fn have_been_clean(&self, time: Duration) -> bool {
+        let is_partial =
+            |effect: Effect| matches!(effect, Effect::Link(..) | Effect::Member(_, MemberFault::HungDisk));
+        !self.active.borrow().iter().any(|&(_, effect)| is_partial(effect))
+            && self.hung_until.get() < time
+            && !self
+                .disturbed_until
+                .borrow()
+                .iter()
+                .any(|((one, other), &until)| one != other && until >= time)
+    }
+
     fn has(&self, member: MachineId, fault: MemberFault) -> bool {
         self.active.borrow().iter().any(|&(_, effect)| effect == Effect::Member(member, fault))
     }
@@ -135,6 +149,9 @@ impl Effects {
             trace::say(format!("  ends {ended:?}"));
         }
         for effect in ended {
+            if matches!(effect, Effect::Member(_, MemberFault::HungDisk)) {
+                self.hung_until.set(now());
+            }
             // What is on its way, or is being resolved, still bears the fault.
             let lingers = matches!(
                 effect,

@@ -31,13 +31,14 @@ pub async fn run(cluster: &'static Cluster) {
     let mut leader: Option<MachineId> = None;
     loop {
         wait(INTERVAL).await;
+        // First, because a member that has sent its clients away is not ready, which counts as a fault below.
+        check_warnings(cluster);
         for member in cluster.members() {
             check_bounds(cluster, member);
             if !cluster.is_ready(member) || !cluster.process(member).is_intact.get() {
                 cluster.effects.disturb(member, member, Duration::ZERO);
             }
         }
-        check_warnings(cluster);
         let leaders = cluster.leaders();
         if let Some(&successor) = leaders.first().filter(|_| leader.is_none_or(|it| !leaders.contains(&it))) {
             leader
@@ -62,7 +63,9 @@ fn check_warnings(cluster: &Cluster) {
     for (member, warning) in trace::take_warnings() {
         let looks_damaged = ["is damaged", "cannot be trusted"].iter().any(|words| warning.contains(words));
         let is_of_a_snapshot = warning.starts_with("cannot take a snapshot");
-        if warning.contains("its tree differs") {
+        if warning.starts_with("out of touch with a quorum") {
+            check_isolation(cluster, member);
+        } else if warning.contains("its tree differs") {
             trace::violate("one-order", format!("member {member} said: {warning}"));
         } else if looks_damaged && !is_of_a_snapshot && cluster.process(member).damaged_at.get().is_none() {
             trace::violate("durable", format!("member {member} said: {warning}"));
@@ -70,19 +73,35 @@ fn check_warnings(cluster: &Cluster) {
     }
 }
 
+/// A majority with `member` in it that no fault has touched since `time`, unless an operator has been at work.
+fn well_majority(cluster: &Cluster, member: MachineId, time: Duration) -> Option<Members> {
+    let members = cluster.members();
+    let subset = |bits: usize| members.clone().filter(|member| bits >> member & 1 == 1).collect::<Members>();
+    let is_well = |group: &Members| {
+        group.contains(&member) && cluster.is_majority(group) && cluster.effects.have_spared(group, time)
+    };
+    (0..2 << members.end())
+        .map(subset)
+        .find(is_well)
+        .filter(|_| now() > cluster.expects_elections_until.get())
+}
+
+/// Where members have only stopped outright, the others elect a leader before they have to send their clients away.
+fn check_isolation(cluster: &Cluster, member: MachineId) {
+    let since = now().saturating_sub(AFTERMATH + Duration::from_secs(1));
+    if let Some(well) =
+        well_majority(cluster, member, since).filter(|_| cluster.effects.have_been_clean(since))
+    {
+        let detail =
+            format!("at {:.3?}, member {member} sent its clients away, although {well:?} were well", now());
+        trace::violate("invisible-elections", detail);
+    }
+}
+
 /// A leader keeps its seat if it is in some majority that no fault has touched lately.
 fn check_election(cluster: &Cluster, deposed: MachineId, successor: MachineId) {
     trace::count("elections", 1);
-    let members: Vec<MachineId> = cluster.members().collect();
-    let subset =
-        |bits: usize| members.iter().copied().filter(|member| bits >> member & 1 == 1).collect::<Members>();
-    let is_well = |group: &Members| {
-        group.contains(&deposed)
-            && cluster.is_majority(group)
-            && cluster.effects.have_spared(group, now().saturating_sub(AFTERMATH))
-    };
-    let well = (0..2 << members.len()).map(subset).find(is_well);
-    if let Some(well) = well.filter(|_| now() > cluster.expects_elections_until.get()) {
+    if let Some(well) = well_majority(cluster, deposed, now().saturating_sub(AFTERMATH)) {
         let detail = format!(
             "at {:.3?}, member {successor} replaced member {deposed}, although {well:?} were well",
             now()

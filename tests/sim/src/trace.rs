@@ -13,7 +13,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::world::executor::{current_machine, now};
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
-pub const RARE_PATHS: [(&str, &str); 12] = [
+pub const RARE_PATHS: [(&str, &str); 14] = [
+    ("leader abdicated", "giving up the leadership"),
+    ("follower unserved", "the leader does not serve this member"),
     ("snapshot installed", "catching up from the leader's snapshot"),
     ("snapshot interrupted", "cannot take a snapshot from the leader"),
     ("damaged data set aside", "setting this member's data aside"),

@@ -50,6 +50,11 @@ impl Index {
         Some(self.locations.front()?.position.segment)
     }
 
+    pub(super) fn bytes_from(&self, index: u64) -> u64 {
+        let skipped = index.saturating_sub(self.first_index) as usize;
+        self.locations.iter().skip(skipped).map(|location| u64::from(location.length)).sum()
+    }
+
     pub(super) fn log_state(&self) -> LogState {
         LogState {
             vote: self.vote,

@@ -51,6 +51,9 @@ struct State {
     /// Where the next record goes.
     end: Position,
     pending: Pending,
+    /// The length of all records since the log was opened, and of those among them that are durable.
+    written_bytes: u64,
+    synced_bytes: u64,
     has_unrecorded_commit: bool,
     is_closing: bool,
     /// Once a write or sync has failed, nothing says what the file holds, so every later one fails too.
@@ -97,6 +100,8 @@ impl Log {
             index,
             end,
             pending: Pending::default(),
+            written_bytes: 0,
+            synced_bytes: 0,
             has_unrecorded_commit: false,
             is_closing: false,
             failure: None,
@@ -133,6 +138,17 @@ impl Log {
     /// The index after the last entry's.
     pub fn next_index(&self) -> u64 {
         self.shared.state.lock().index.next_index()
+    }
+
+    /// How many bytes have been made durable since the log was opened, and how many have been written to it.
+    pub fn bytes_synced_and_written(&self) -> (u64, u64) {
+        let state = self.shared.state.lock();
+        (state.synced_bytes, state.written_bytes)
+    }
+
+    /// The length of the entries from `index` on.
+    pub fn bytes_from(&self, index: u64) -> u64 {
+        self.shared.state.lock().index.bytes_from(index)
     }
 
     /// Why the log has stopped taking writes, if it has.
@@ -244,6 +260,7 @@ impl State {
         let length = segment::append_record(self.pending.buffer_at(position), position, kind, message);
         let location = Location { position, length };
         self.end = location.end();
+        self.written_bytes += u64::from(length);
         location
     }
 

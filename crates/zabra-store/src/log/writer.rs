@@ -177,6 +177,7 @@ impl Job for Writer {
         }
         let mut state = self.shared.state.lock();
         state.index.trim_cache(self.written);
+        state.synced_bytes += pending.runs.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
         if state.has_unrecorded_commit {
             self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
         }

@@ -10,6 +10,8 @@ use mimalloc::MiMalloc;
 /// Processes share a count only if this many others have started in between.
 const COUNTS: usize = 1024;
 
+const MAX_BYTES: isize = 2 << 30;
+
 thread_local! {
     static OWNER: Cell<usize> = const { Cell::new(0) };
     static HELD: [Cell<isize>; COUNTS] = const { [const { Cell::new(0) }; COUNTS] };
@@ -49,6 +51,10 @@ fn with_owner(layout: Layout) -> Layout {
 // SAFETY: each block is allocated and freed with the same enlarged layout, and the number lies within it.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // A loop that never yields would otherwise take the memory of the real machine.
+        if HELD.with(|held| held[OWNER.get()].get()) > MAX_BYTES {
+            return std::ptr::null_mut();
+        }
         let block = unsafe { MiMalloc.alloc(with_owner(layout)) };
         if !block.is_null() {
             unsafe { block.add(layout.size()).cast::<u16>().write_unaligned(OWNER.get() as u16) };
