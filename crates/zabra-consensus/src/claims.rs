@@ -14,7 +14,7 @@ use zabra_host::time::{Instant, sleep};
 use zabra_proto::{self as proto, ClaimRequest};
 
 use crate::convert::{Convert, required};
-use crate::peers::{Lane, answer};
+use crate::peers::Lane;
 use crate::raft::{Membership, current_members, ensemble_of};
 use crate::{Consensus, Failure, Role, steward};
 
@@ -121,9 +121,9 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
                 has_quorum,
                 membership: Some(membership.clone().into_proto()),
             };
-            let mut peer = consensus.peers.connect(raft_id, record, Lane::Control);
+            let peer = consensus.peers.connect(raft_id, record, Lane::Control);
             // Nothing waits for the call, so that a member which does not answer delays no other's claim.
-            task::detach(async move { answer(peer.client.claim(claim)).await });
+            task::detach(peer.claim(claim));
         }
     }
 }

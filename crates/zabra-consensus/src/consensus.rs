@@ -10,7 +10,6 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tonic::Status;
 use zabra_host::net::Listener;
 use zabra_host::task::{self, Tasks};
 use zabra_host::time::{Instant, sleep, timeout, wall_clock_ms};
@@ -18,18 +17,18 @@ use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
 use zabra_store::{Log, Notes};
 
 use crate::address_book::{self, AddressBook};
+use crate::call_error::CallError;
 use crate::claims::Claims;
 use crate::compaction::StreamCuts;
 use crate::log_store::LogStore;
 use crate::loyalty::{self, Loyalty};
 use crate::network::Network;
 use crate::pace::{Pace, REPORT_INTERVAL, TOLERATED_LAG};
-use crate::peers::{CALL_TIMEOUT, Lane, Peers, answer, cause_of};
+use crate::peers::{CALL_TIMEOUT, Lane, Peers};
 use crate::raft::{self, Raft, current_members, ensemble_of};
 use crate::rollback::Acknowledgements;
 use crate::secret::Tls;
 use crate::seed::Seed;
-use crate::service::failed;
 use crate::state_machine::{Signals, StateMachine};
 use crate::view::Leader;
 use crate::vote_gate::VoteGate;
@@ -207,8 +206,12 @@ impl Consensus {
         failure.or_else(|| self.claims.rival.lock().clone()).or_else(|| divergence::objection(self))
     }
 
-    /// Has a quorum-backed leader renew `sessions`, and waits until this member has applied all that the
-    /// leader had committed. With no sessions, it is a check that this member is in touch and up to date.
+    /// Waits until this member has applied all that a leader with a quorum had committed when it was called.
+    pub async fn read_barrier(&self) -> Result<(), Unavailable> {
+        self.renew(Vec::new()).await.map(drop)
+    }
+
+    /// Has a leader with a quorum renew `sessions`. It is a [read barrier](Self::read_barrier) too.
     pub async fn renew(&self, sessions: Vec<i64>) -> Result<Renewal, Unavailable> {
         let mut view = self.view();
         let leader = view.borrow_and_update().leader.clone().filter(|_| self.is_member());
@@ -228,14 +231,14 @@ impl Consensus {
             }
             self.signals.digests.undisputed().await;
             if let Some(objection) = self.objection() {
-                return Err(Status::unavailable(objection));
+                return Err(CallError::Refused(objection));
             }
             *self.last_renewal.lock() = Some(Instant::now());
             Ok(Renewal { refused })
         };
         tokio::select! {
             outcome = timeout(CALL_TIMEOUT, confirmed) => match outcome {
-                Ok(answered) => answered.map_err(|status| Unavailable(cause_of(&status))),
+                Ok(answered) => answered.map_err(|error: CallError| Unavailable(error.to_string())),
                 Err(_) => Err(Unavailable("it was not confirmed in time".to_owned())),
             },
             _ = view.wait_for(|view| view.leader.as_ref() != Some(&leader)) => Err(Unavailable("it changed".to_owned())),
@@ -253,27 +256,28 @@ impl Consensus {
         let _sole_reporter = self.lag_reporter.lock().await;
         // A member that applies nothing at all would gain nothing from a slower leader.
         while applied_end.changed().await.is_ok() && is_voter && leader.raft_id != own && has_clients() {
-            let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-            let report = peer.request(RenewRequest { is_behind: true, ..RenewRequest::default() });
+            let report = self
+                .peers
+                .connect(leader.raft_id, &leader.record, Lane::Control)
+                .renew(RenewRequest { is_behind: true, ..RenewRequest::default() });
             // The answer takes a quorum, and nothing depends on it.
-            task::detach(async move { answer(peer.client.renew(report)).await });
+            task::detach(report);
             sleep(REPORT_INTERVAL).await;
         }
         std::future::pending().await
     }
 
-    async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, Status> {
+    async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, CallError> {
         if leader.raft_id == self.nameplate.raft_id {
             return self.renew_as_leader(&sessions).await;
         }
-        let mut peer = self.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-        let request =
-            peer.request(RenewRequest { sessions, is_behind: false, mark: self.signals.digests.latest() });
-        answer(peer.client.renew(request)).await
+        let request = RenewRequest { sessions, is_behind: false, mark: self.signals.digests.latest() };
+        self.peers.connect(leader.raft_id, &leader.record, Lane::Control).renew(request).await
     }
 
-    pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, Status> {
-        let confirmed = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(failed)?;
+    pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, CallError> {
+        let confirmed =
+            self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
         let refused = self.machine.renew(confirmed.committed_leader_id().term, sessions);
         Ok(RenewResponse { refused, committed_index: confirmed.index(), mark: self.signals.digests.latest() })
     }

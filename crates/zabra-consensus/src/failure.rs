@@ -17,6 +17,9 @@ pub enum Failure {
     /// It has founded an ensemble of its own, and has learned in this way of the one that it belongs to.
     #[error("this member has founded an ensemble by mistake: {0}")]
     Superseded(String),
+    /// Something that must always hold does not, which is a bug in zabra.
+    #[error("the invariant {0} is broken; this is a bug in zabra")]
+    Invariant(&'static str),
     /// Anything else.
     #[error("replication failed: {0}")]
     Internal(String),
@@ -44,6 +47,11 @@ impl Alarm {
         let error = std::io::Error::other(failure.to_string());
         self.0.send_if_modified(|first| first.is_none() && first.replace(failure).is_none());
         error
+    }
+
+    /// Stops the member unless the invariant called `name` holds. It is checked in every build.
+    pub(crate) fn require(&self, name: &'static str, holds: bool) -> std::io::Result<()> {
+        if holds { Ok(()) } else { Err(self.raise(Failure::Invariant(name))) }
     }
 
     pub(crate) fn first(&self) -> Option<Failure> {

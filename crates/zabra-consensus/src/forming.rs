@@ -8,22 +8,21 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
-use tonic::Status;
 use zabra_host::entropy::random_id;
 use zabra_host::fs::disk;
 use zabra_host::time::{sleep, wall_clock_ms};
-use zabra_proto::{self as proto, Greeting, JoinRequest, Nothing};
+use zabra_proto::{self as proto, Greeting, JoinRequest};
 use zabra_store::records::{LATEST_VERSION, move_tree_to_epoch};
 
+use crate::call_error::CallError;
 use crate::config::is_wildcard;
 use crate::convert::Convert;
 use crate::founding::{self, Source};
-use crate::peers::{Lane, answer, cause_of};
+use crate::peers::Lane;
 use crate::raft::{Membership, RaftId, Vote, current_members};
 use crate::seed::Seed;
-use crate::service::{failed, receive_snapshot};
 use crate::state_machine::Image;
-use crate::{Consensus, Failure, Member, epoch};
+use crate::{Consensus, Failure, Member, epoch, snapshot_stream};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -82,8 +81,10 @@ async fn rejoin(consensus: &Consensus) -> Option<String> {
     let configured = greeting(consensus).configured;
     let (mut greetings, _) = roll_call(consensus, configured.clone()).await;
     greetings.retain(|greeting| greeting.ensemble == consensus.ensemble());
-    let Err(Some(refusal)) = join(consensus, &configured, &greetings).await else { return None };
-    (refusal.code() == tonic::Code::NotFound).then(|| refusal.message().to_owned())
+    let Err(Some(CallError::NotAMember(cause))) = join(consensus, &configured, &greetings).await else {
+        return None;
+    };
+    Some(cause)
 }
 
 /// An uncommitted entry that adds a learner may be lost with its leader, so that is not yet a place.
@@ -206,13 +207,11 @@ async fn open_seed(consensus: &Consensus, holder: &Greeting) -> Result<Image, Fa
         return consensus.seed.lock().as_ref().ok_or_else(|| Failure::internal("the seed is gone"))?.open();
     }
     let record = proto::Member { id: holder.member_id, ..proto::Member::default() };
-    let mut peer = consensus.peers.connect(holder.raft_id, &record, Lane::Bulk);
-    let request = peer.request(Nothing {});
-    let fetch =
-        async { receive_snapshot(consensus, peer.client.fetch_seed(request).await?.into_inner()).await };
     let unfetched =
-        |status| format!("cannot fetch member {}'s data: {}", holder.member_id, cause_of(&status));
-    fetch.await.map(|(_, image)| image).map_err(|status| Failure::Internal(unfetched(status)))
+        |error| Failure::Internal(format!("cannot fetch member {}'s data: {error}", holder.member_id));
+    let chunks =
+        consensus.peers.connect(holder.raft_id, &record, Lane::Bulk).fetch_seed().await.map_err(unfetched)?;
+    snapshot_stream::receive(&consensus.spool_path, chunks).await
 }
 
 /// Gives a state machine's head an epoch above that of any earlier ensemble.
@@ -225,8 +224,8 @@ async fn move_to_new_epoch(head: Bytes, greetings: &[Greeting]) -> Result<Bytes,
     Ok(move_tree_to_epoch(head, epoch)?)
 }
 
-fn explain_refusal(refusal: Status) -> String {
-    format!("cannot join the ensemble: {}", cause_of(&refusal))
+fn explain_refusal(refusal: CallError) -> String {
+    format!("cannot join the ensemble: {refusal}")
 }
 
 /// Tries to join the ensemble that has claimed this member, if one has and this member has no seed to lose.
@@ -249,7 +248,7 @@ async fn join(
     consensus: &Consensus,
     members: &[proto::Member],
     greetings: &[Greeting],
-) -> Result<(), Option<Status>> {
+) -> Result<(), Option<CallError>> {
     let request = JoinRequest {
         member_id: consensus.nameplate.member_id,
         raft_id: consensus.nameplate.raft_id,
@@ -258,33 +257,30 @@ async fn join(
     let mut refusal = None;
     for greeting in greetings.iter().filter(|greeting| greeting.ensemble != 0) {
         let Some(record) = members.iter().find(|member| member.id == greeting.member_id) else { continue };
-        let mut peer = consensus.peers.connect(greeting.raft_id, record, Lane::Control);
-        match answer(peer.client.join(request)).await {
-            Ok(_) => return Ok(()),
-            Err(status) => {
-                refusal =
-                    refusal.filter(|first: &Status| first.code() == tonic::Code::NotFound).or(Some(status))
-            }
-        }
+        let Err(error) = consensus.peers.connect(greeting.raft_id, record, Lane::Control).join(request).await
+        else {
+            return Ok(());
+        };
+        refusal = refusal.filter(|first| matches!(first, CallError::NotAMember(_))).or(Some(error));
     }
     Err(refusal)
 }
 
 /// Gives a data directory a place as a learner. The steward lets it take over from its member's earlier
 /// directory once it has caught up.
-pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result<(), Status> {
+pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result<(), CallError> {
     let view = consensus.view().borrow().clone();
-    let leader = view.leader.ok_or_else(|| failed("it has no leader"))?;
+    let leader = view.leader.ok_or_else(|| CallError::refused("it has no leader"))?;
     if leader.raft_id != consensus.nameplate.raft_id && !request.relayed {
-        let mut peer = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Control);
-        return answer(peer.client.join(JoinRequest { relayed: true, ..request })).await.map(drop);
+        let leader = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Control);
+        return leader.join(JoinRequest { relayed: true, ..request }).await;
     }
     let members = current_members(view.membership.membership());
     let (raft_id, record) = members
         .into_iter()
         .find(|(_, record)| record.id == request.member_id && !record.leaving)
         .ok_or_else(|| {
-            Status::not_found(format!(
+            CallError::NotAMember(format!(
                 "{} is not a member; `zabra member add` makes it one",
                 request.member_id
             ))
@@ -295,17 +291,18 @@ pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result
             .ensure_linearizable(openraft::ReadPolicy::ReadIndex)
             .await
             .map(drop)
-            .map_err(failed);
+            .map_err(CallError::refused);
     }
     let greeting = consensus.peers.greet(record).await;
-    let greeting = greeting.map_err(|cause| failed(format!("the leader cannot reach it: {cause}")))?;
+    let greeting =
+        greeting.map_err(|cause| CallError::refused(format!("the leader cannot reach it: {cause}")))?;
     // Or a machine that was replaced could come back and push its replacement out.
     if greeting.raft_id != request.raft_id {
-        return Err(Status::not_found(format!("another node is member {} now", record.id)));
+        return Err(CallError::NotAMember(format!("another node is member {} now", record.id)));
     }
     let version = consensus.machine.summary().version;
     if !greeting.supports(version) {
-        return Err(Status::not_found(format!(
+        return Err(CallError::NotAMember(format!(
             "the ensemble is at version {version}; upgrade member {}",
             record.id
         )));
@@ -313,5 +310,5 @@ pub(crate) async fn admit(consensus: &Consensus, request: JoinRequest) -> Result
     tracing::info!("member {} is joining with a new data directory", record.id);
     let successor = proto::Member { generation: record.generation + 1, ..record.clone() };
     let change = ChangeMembers::SetNodes([(request.raft_id, successor)].into());
-    consensus.raft.change_membership(change, true).await.map(drop).map_err(failed)
+    consensus.raft.change_membership(change, true).await.map(drop).map_err(CallError::refused)
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use futures_util::{Stream, StreamExt};
 use openraft::impls::ProgressResponder;
-use tonic::{Code, Status};
 use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{Batch, Nameplate};
 
+use crate::call_error::CallError;
 use crate::log_store::until_synced;
 use crate::peers::Lane;
 use crate::view::Leader;
@@ -32,11 +32,13 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
         let leader = view.borrow_and_update().leader.clone();
         let attempt = async {
             let Some(leader) = leader else { return std::future::pending().await };
-            if let Err(status) = forward_to(&consensus, &leader).await {
-                tracing::debug!(leader = leader.record.id, "forwarding stopped: {}", status.message());
-                if status.code() == Code::InvalidArgument && last_refusal != status.message() {
-                    tracing::warn!("the leader refuses this member's writes: {}", status.message());
-                    last_refusal = status.message().to_owned();
+            if let Err(error) = forward_to(&consensus, &leader).await {
+                tracing::debug!(leader = leader.record.id, "forwarding stopped: {error}");
+                if let CallError::Invalid(cause) = error
+                    && cause != last_refusal
+                {
+                    tracing::warn!("the leader refuses this member's writes: {cause}");
+                    last_refusal = cause;
                 }
                 failover::replace_if_gone(&consensus, &leader).await;
             }
@@ -49,7 +51,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
     }
 }
 
-async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status> {
+async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), CallError> {
     let Nameplate { raft_id: origin, run, .. } = consensus.nameplate;
     let batches = consensus.outbox.clone().batches();
     let batches =
@@ -57,13 +59,14 @@ async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), Status
     if leader.raft_id == origin {
         return append(consensus, batches).await;
     }
-    let mut peer = consensus.peers.connect(leader.raft_id, &leader.record, Lane::Bulk);
-    let request = peer.request(batches);
-    peer.client.forward(request).await.map(drop)
+    consensus.peers.connect(leader.raft_id, &leader.record, Lane::Bulk).forward(batches).await
 }
 
 /// On the leader: stamps batches and appends them in order, until one fails.
-pub(crate) async fn append(consensus: &Consensus, batches: impl Stream<Item = Batch>) -> Result<(), Status> {
+pub(crate) async fn append(
+    consensus: &Consensus,
+    batches: impl Stream<Item = Batch>,
+) -> Result<(), CallError> {
     let Consensus { raft, pace, .. } = consensus;
     let admit = |batch: Batch| async move {
         // The followers can commit without this member's disk, so the window does not limit what waits for that.
@@ -75,21 +78,20 @@ pub(crate) async fn append(consensus: &Consensus, batches: impl Stream<Item = Ba
     };
     let mut batches = pin!(batches.then(admit));
     let mut unsettled = VecDeque::new();
-    let refused = |cause: &dyn std::fmt::Display| Status::failed_precondition(cause.to_string());
     loop {
         tokio::select! {
             batch = batches.next() => {
                 let Some((room, batch)) = batch else { return Ok(()) };
                 if batch.origin != consensus.nameplate.raft_id {
-                    upgrade::check_forwarded(&*consensus.machine, &batch).map_err(Status::invalid_argument)?;
+                    upgrade::check_forwarded(&*consensus.machine, &batch).map_err(CallError::Invalid)?;
                 }
                 let (responder, outcome) = ProgressResponder::complete_only();
                 let write = raft.write(Batch { time_ms: wall_clock_ms(), ..batch }).responder(responder);
-                write.await.map_err(|fatal| refused(&fatal))?;
+                write.await.map_err(CallError::refused)?;
                 unsettled.push_back((outcome, room));
             }
             Some(outcome) = OptionFuture::from(unsettled.front_mut().map(|(outcome, _)| outcome)) => {
-                outcome.map_err(|dropped| refused(&dropped))?.map_err(|error| refused(&error))?;
+                outcome.map_err(CallError::refused)?.map_err(CallError::refused)?;
                 unsettled.pop_front();
             }
         }

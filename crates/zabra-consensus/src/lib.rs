@@ -5,6 +5,7 @@
 
 mod abdication;
 mod address_book;
+mod call_error;
 mod channel;
 mod claims;
 mod compaction;
@@ -31,12 +32,14 @@ mod pace;
 mod peers;
 mod raft;
 mod rollback;
+mod rules;
 mod runtime;
 mod secret;
 mod seed;
 mod service;
 mod snapshot_stream;
 mod state_machine;
+mod status;
 mod steward;
 mod storage;
 #[cfg(test)]

@@ -16,9 +16,10 @@ use tonic::Status;
 use zabra_proto as proto;
 use zabra_proto::append_response::Result as Appended;
 
+use crate::call_error::CallError;
 use crate::compaction::StreamCuts;
 use crate::convert::{Convert, encode_append};
-use crate::peers::{Lane, Peer, Peers, answer, cause_of};
+use crate::peers::{Lane, Peer, Peers, answer};
 use crate::raft::{RaftId, Types, Vote};
 use crate::rollback::Acknowledgements;
 use crate::snapshot_stream::chunks;
@@ -60,8 +61,8 @@ impl RaftNetworkFactory<Types> for Network {
     }
 }
 
-fn unreachable<E: From<Unreachable<Types>>>(status: Status) -> E {
-    Unreachable::from_string(cause_of(&status)).into()
+fn unreachable<E: From<Unreachable<Types>>>(error: impl Into<CallError>) -> E {
+    Unreachable::from_string(error.into()).into()
 }
 
 impl Link {
@@ -156,7 +157,8 @@ impl RaftNetworkV2<Types> for Link {
                 opened = peer.client.append(request) => opened,
                 () = &mut cut => Err(too_slow()),
             };
-            let mut responses = opened.map_err(unreachable::<RPCError<Types>>)?.into_inner();
+            let mut responses =
+                opened.map_err(|status| -> RPCError<Types> { unreachable(status) })?.into_inner();
             let mut cut = cut.fuse();
             let responses = stream::poll_fn(move |context| match cut.poll_unpin(context) {
                 Poll::Ready(()) => Poll::Ready(Some(Err(too_slow()))),

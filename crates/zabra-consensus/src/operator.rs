@@ -53,27 +53,20 @@ impl Operator {
     /// Whether the member is in touch with a quorum.
     pub async fn is_in_touch(&mut self) -> Result<bool, OrderError> {
         let report = crate::peers::answer(self.0.describe(Nothing {})).await;
-        report.map(|report| report.in_touch).map_err(|status| OrderError::from_status(&status))
+        report.map(|report| report.in_touch).map_err(OrderError::of)
     }
 
     /// Has the ensemble carry out `order`.
     pub async fn order(&mut self, order: Order) -> Result<(), OrderError> {
-        self.0
-            .order(order.into_instruction())
-            .await
-            .map(drop)
-            .map_err(|status| OrderError::from_status(&status))
+        self.0.order(order.into_instruction()).await.map(drop).map_err(OrderError::of)
     }
 
     /// The bytes of a snapshot, each piece with an estimate of the whole length.
     pub async fn backup(
         &mut self,
     ) -> Result<impl Stream<Item = Result<(Bytes, u64), OrderError>> + use<>, OrderError> {
-        let chunks =
-            self.0.backup(Nothing {}).await.map_err(|status| OrderError::from_status(&status))?.into_inner();
-        Ok(chunks.map(|chunk| {
-            chunk.map(|c| (c.bytes, c.estimated_total)).map_err(|status| OrderError::from_status(&status))
-        }))
+        let chunks = self.0.backup(Nothing {}).await.map_err(OrderError::of)?.into_inner();
+        Ok(chunks.map(|chunk| chunk.map(|c| (c.bytes, c.estimated_total)).map_err(OrderError::of)))
     }
 }
 
@@ -82,11 +75,12 @@ impl Admin for Service {
     type BackupStream = BoxStream<'static, Result<BackupChunk, Status>>;
 
     async fn order(&self, request: Request<Instruction>) -> Result<Response<Nothing>, Status> {
-        self.0.instruct(request.into_inner()).await.map(|()| Response::new(Nothing {}))
+        self.0.instruct(request.into_inner()).await?;
+        Ok(Response::new(Nothing {}))
     }
 
     async fn backup(&self, _: Request<Nothing>) -> Result<Response<Self::BackupStream>, Status> {
-        self.0.renew(Vec::new()).await.map_err(failed)?;
+        self.0.read_barrier().await.map_err(failed)?;
         let snapshot =
             self.0.raft.get_snapshot().await.map_err(failed)?.ok_or_else(|| failed("it has no data"))?;
         let estimated_total = self.0.machine.summary().stored_bytes;

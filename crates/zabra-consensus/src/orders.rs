@@ -7,14 +7,13 @@ use std::time::Duration;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{ChangeMembers, Precondition};
-use tonic::{Code, Status};
-use zabra_host::entropy::random_id;
 use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::instruction::Kind;
 use zabra_proto::{self as proto, Instruction, Transfer};
 
-use crate::peers::cause_of;
+use crate::call_error::CallError;
 use crate::raft::{RaftId, current_members};
+use crate::rules::{Records, edited, require_quorum};
 use crate::{Consensus, Member, View, failover};
 
 /// How long an order may take, elections included.
@@ -91,38 +90,27 @@ impl Order {
 }
 
 impl OrderError {
-    pub(crate) fn from_status(status: &Status) -> Self {
-        match status.code() {
-            Code::InvalidArgument => Self::Invalid(status.message().to_owned()),
-            Code::OutOfRange => Self::NoQuorum(status.message().to_owned()),
-            Code::Aborted => Self::WrongVersion(status.message().to_owned()),
-            _ => Self::Unanswered(cause_of(status)),
+    pub(crate) fn of(error: impl Into<CallError>) -> Self {
+        match error.into() {
+            CallError::Invalid(cause) => Self::Invalid(cause),
+            CallError::NoQuorum(cause) => Self::NoQuorum(cause),
+            CallError::WrongVersion(cause) => Self::WrongVersion(cause),
+            other => Self::Unanswered(other.to_string()),
         }
     }
 }
 
-fn invalid(message: String) -> Status {
-    Status::invalid_argument(message)
-}
-
-fn no_quorum(message: String) -> Status {
-    Status::out_of_range(message)
-}
-
-/// The details of a status which says that it is worth asking again, and that this attempt has changed nothing.
-const NOTHING_CHANGED: &[u8] = b"nothing changed";
-
-fn ask_again(message: impl Into<String>) -> Status {
-    Status::with_details(Code::Unavailable, message, NOTHING_CHANGED.into())
+fn ask_again(cause: impl Into<String>) -> CallError {
+    CallError::TryAgain(cause.into())
 }
 
 impl Consensus {
     /// Has the leader carry out `order`.
     pub async fn order(&self, order: Order) -> Result<(), OrderError> {
-        self.instruct(order.into_instruction()).await.map_err(|status| OrderError::from_status(&status))
+        self.instruct(order.into_instruction()).await.map_err(OrderError::of)
     }
 
-    pub(crate) async fn instruct(&self, instruction: Instruction) -> Result<(), Status> {
+    pub(crate) async fn instruct(&self, instruction: Instruction) -> Result<(), CallError> {
         if instruction.relayed {
             return self.carry_out(instruction).await;
         }
@@ -149,46 +137,44 @@ impl Consensus {
                 }
             };
             match timeout(ORDER_TIMEOUT, attempt).await {
-                Ok(Err(status)) if status.code() == Code::Unavailable && Instant::now() < deadline => {
-                    may_have_succeeded |= status.details() != NOTHING_CHANGED;
+                Ok(Err(error @ (CallError::TryAgain(_) | CallError::Interrupted(_))))
+                    if Instant::now() < deadline =>
+                {
+                    may_have_succeeded |= matches!(error, CallError::Interrupted(_));
                     sleep(RETRY_DELAY).await
                 }
-                Ok(Err(status))
-                    if matches!(status.code(), Code::InvalidArgument | Code::Aborted)
-                        && may_have_succeeded =>
-                {
-                    let cause = status.message();
-                    return Err(Status::unknown(format!(
+                Ok(Err(CallError::Invalid(cause) | CallError::WrongVersion(cause))) if may_have_succeeded => {
+                    return Err(CallError::Unanswered(format!(
                         "{cause}; an interrupted attempt may have succeeded"
                     )));
                 }
                 Ok(outcome) => return outcome,
                 Err(_) => {
-                    return Err(Status::deadline_exceeded(
-                        "the ensemble has not confirmed it; it may still happen",
+                    return Err(CallError::Unanswered(
+                        "the ensemble has not confirmed it; it may still happen".to_owned(),
                     ));
                 }
             }
         }
     }
 
-    async fn relay(&self, instruction: Instruction, leader: &proto::Member) -> Result<(), Status> {
+    async fn relay(&self, instruction: Instruction, leader: &proto::Member) -> Result<(), CallError> {
         let is_conditional = matches!(
             &instruction.kind,
             Some(Kind::Change(change)) if change.expected_version.is_some() || change.removes_others
         );
         // The first release would not see the condition, and would carry out the rest.
         if is_conditional && self.peers.greet(leader).await.map_err(ask_again)?.supported_version == 0 {
-            return Err(invalid(format!(
+            return Err(CallError::Invalid(format!(
                 "the leader cannot check this change; upgrade member {}",
                 leader.id
             )));
         }
-        self.peers.admin(leader).order(instruction).await.map(drop)
+        self.peers.order(leader, instruction).await
     }
 
-    /// On the leader. `Unavailable` means that it is worth asking again.
-    async fn carry_out(&self, instruction: Instruction) -> Result<(), Status> {
+    /// On the leader.
+    async fn carry_out(&self, instruction: Instruction) -> Result<(), CallError> {
         self.confirm_leadership().await?;
         let survey = self.survey().await;
         let working = survey
@@ -200,18 +186,18 @@ impl Consensus {
         match instruction.kind {
             Some(Kind::Change(change)) => self.change_members(change, &working).await,
             Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &working).await,
-            None => Err(invalid("this member does not know that order".to_owned())),
+            None => Err(CallError::Invalid("this member does not know that order".to_owned())),
         }
     }
 
-    async fn confirm_leadership(&self) -> Result<(), Status> {
+    async fn confirm_leadership(&self) -> Result<(), CallError> {
         self.renew_as_leader(&[])
             .await
             .map(drop)
             .map_err(|_| ask_again("the ensemble has no leader with a quorum"))
     }
 
-    async fn transfer(&self, to: Option<u64>, working: &[RaftId]) -> Result<(), Status> {
+    async fn transfer(&self, to: Option<u64>, working: &[RaftId]) -> Result<(), CallError> {
         let view = self.view().borrow().clone();
         if to == Some(self.nameplate.member_id) {
             return Ok(());
@@ -221,8 +207,8 @@ impl Consensus {
         let mut candidates =
             view.membership.voter_ids().filter(|&voter| voter != self.nameplate.raft_id).filter(is_wanted);
         let successor = candidates.find(|voter| working.contains(voter)).ok_or_else(|| match to {
-            Some(id) => invalid(format!("member {id} is not a voter that answers")),
-            None => invalid("no other voter answers".to_owned()),
+            Some(id) => CallError::Invalid(format!("member {id} is not a voter that answers")),
+            None => CallError::Invalid("no other voter answers".to_owned()),
         })?;
         let is_done = failover::transfer_to(self, successor).await
             && to.is_none_or(|id| self.view().borrow().leader_id() == Some(id));
@@ -237,7 +223,7 @@ impl Consensus {
         &self,
         change: proto::MemberChange,
         working: &[RaftId],
-    ) -> Result<BTreeMap<RaftId, proto::Member>, Status> {
+    ) -> Result<BTreeMap<RaftId, proto::Member>, CallError> {
         let _turn = self.member_changes.lock().await;
         self.confirm_leadership().await?;
         let membership = self.raft.server_metrics().borrow_watched().membership_config.clone();
@@ -247,7 +233,9 @@ impl Consensus {
         }
         let version = self.machine.config_version();
         if let Some(expected) = change.expected_version.filter(|&expected| expected != version) {
-            return Err(Status::aborted(format!("the members are at version {version:x}, not {expected:x}")));
+            return Err(CallError::WrongVersion(format!(
+                "the members are at version {version:x}, not {expected:x}"
+            )));
         }
         let current = current_members(membership.membership());
         let before: Records =
@@ -272,13 +260,15 @@ impl Consensus {
                 refusal @ (ClientWriteError::ChangeMembershipError(_)
                 | ClientWriteError::PreconditionFailed(_)),
             )) => Err(ask_again(refusal.to_string())),
-            Err(error) => Err(Status::unavailable(error.to_string())),
+            Err(error) => Err(CallError::Interrupted(error.to_string())),
         }
     }
 
-    async fn change_members(&self, change: proto::MemberChange, working: &[RaftId]) -> Result<(), Status> {
+    async fn change_members(&self, change: proto::MemberChange, working: &[RaftId]) -> Result<(), CallError> {
         if self.peers.configured.is_empty() {
-            return Err(invalid("a single node has no peer port; list it in a server line first".to_owned()));
+            return Err(CallError::Invalid(
+                "a single node has no peer port; list it in a server line first".to_owned(),
+            ));
         }
         let edits = self.edit_records(change, working).await?;
         // Waits for all that does not depend on a member yet to start.
@@ -295,73 +285,6 @@ impl Consensus {
                 })
         };
         _ = self.view().wait_for(is_settled).await;
-        self.renew(Vec::new()).await.map(drop).map_err(|error| Status::deadline_exceeded(error.to_string()))
-    }
-}
-
-/// Each member's current data directory and record, by member id.
-type Records = BTreeMap<u64, (RaftId, proto::Member)>;
-
-fn edited(mut records: Records, mut change: proto::MemberChange, ensemble: u64) -> Result<Records, Status> {
-    if change.removes_others {
-        change.remove =
-            records.keys().copied().filter(|&id| change.set.iter().all(|kept| kept.id != id)).collect();
-    }
-    let stranger = |id: u64| invalid(format!("{id} is not a member"));
-    if let Some(member) = change.add.iter().find(|member| records.contains_key(&member.id)) {
-        return Err(invalid(format!("{} is a member already", member.id)));
-    }
-    for member in change.add.into_iter().chain(change.set) {
-        if let Some((other, _)) =
-            records.iter().find(|(id, (_, other))| **id != member.id && other.address == member.address)
-        {
-            return Err(invalid(format!("member {other} has the address {}", member.address)));
-        }
-        // Until a data directory joins, a Raft id that none has keeps its place.
-        let placeholder = (random_id(), proto::Member::default());
-        let (_, record) = records.entry(member.id).or_insert(placeholder);
-        let address_is_explicit = record.address_is_explicit || record.address != member.address;
-        *record = proto::Member { generation: record.generation, ensemble, address_is_explicit, ..member };
-    }
-    for id in change.promote {
-        records.get_mut(&id).ok_or_else(|| stranger(id))?.1.observer = false;
-    }
-    for id in change.remove {
-        records.get_mut(&id).ok_or_else(|| stranger(id))?.1.leaving = true;
-    }
-    Ok(records)
-}
-
-/// Refuses a change after which a majority of the voters would not be working. A member that is yet to
-/// start does not count, since it will vote only once it works.
-fn require_quorum(
-    before: &Records,
-    after: &Records,
-    votes: impl Fn(&RaftId) -> bool,
-    working: &[RaftId],
-) -> Result<(), Status> {
-    let (mut voters, mut down) = (0, Vec::new());
-    for (id, (raft_id, _)) in after.iter().filter(|(_, (_, record))| record.wants_vote()) {
-        let was_observer = before.get(id).is_some_and(|(_, record)| record.observer);
-        // A member whose blank directory is still catching up holds its seat through the one it lost.
-        let holds_a_seat = votes(raft_id)
-            || before.get(id).is_some_and(|(_, record)| !record.observer && record.generation > 1);
-        match working.contains(raft_id) {
-            false if was_observer => {
-                return Err(no_quorum(format!("member {id} does not answer, so it cannot vote")));
-            }
-            false if holds_a_seat => down.push(id.to_string()),
-            false => continue,
-            true => {}
-        }
-        voters += 1;
-    }
-    match voters {
-        0 => Err(no_quorum("that would leave no member to vote".to_owned())),
-        _ if 2 * down.len() >= voters => Err(no_quorum(format!(
-            "that would lose the quorum: of {voters} voters, {} would be down",
-            down.join(" and ")
-        ))),
-        _ => Ok(()),
+        self.read_barrier().await.map_err(|error| CallError::Unanswered(error.to_string()))
     }
 }

@@ -1,11 +1,12 @@
 //! Connections to the other members.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::io;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio_stream::{Stream, StreamExt};
 use tonic::metadata::MetadataValue;
 use tonic::{Request, Response, Status};
 use zabra_host::net;
@@ -15,6 +16,7 @@ use zabra_proto::peer_client::PeerClient;
 use zabra_proto::{self as proto, Greeting, Nothing};
 
 use crate::Member;
+use crate::call_error::CallError;
 use crate::channel::{Channel, Encrypted};
 use crate::raft::RaftId;
 use crate::secret::Tls;
@@ -66,16 +68,48 @@ impl Peer {
     }
 }
 
-/// Waits for a short call's answer.
-pub(crate) async fn answer<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Status> {
-    let answered = timeout(CALL_TIMEOUT, call).await.map_err(|_| Status::deadline_exceeded("no answer"))?;
-    answered.map(Response::into_inner)
+/// The calls that are not Raft's own.
+impl Peer {
+    pub(crate) async fn join(mut self, request: proto::JoinRequest) -> Result<(), CallError> {
+        answer(self.client.join(request)).await.map(drop)
+    }
+
+    pub(crate) async fn claim(mut self, claim: proto::ClaimRequest) -> Result<(), CallError> {
+        answer(self.client.claim(claim)).await.map(drop)
+    }
+
+    pub(crate) async fn renew(
+        mut self,
+        request: proto::RenewRequest,
+    ) -> Result<proto::RenewResponse, CallError> {
+        let request = self.request(request);
+        answer(self.client.renew(request)).await
+    }
+
+    /// Hands batches to the leader, until it refuses one or the connection ends.
+    pub(crate) async fn forward(
+        mut self,
+        batches: impl Stream<Item = proto::Batch> + Send + 'static,
+    ) -> Result<(), CallError> {
+        let request = self.request(batches);
+        Ok(self.client.forward(request).await.map(drop)?)
+    }
+
+    /// The bytes of the snapshot that the member would found an ensemble from. They end early if the call fails.
+    pub(crate) async fn fetch_seed(mut self) -> Result<impl Stream<Item = Bytes>, CallError> {
+        let request = self.request(Nothing {});
+        let chunks = self.client.fetch_seed(request).await?.into_inner();
+        Ok(chunks.map_while(Result::ok).map(|chunk| chunk.bytes))
+    }
 }
 
-/// The innermost cause of a failed call, which is the one that an operator can act on.
-pub(crate) fn cause_of(status: &Status) -> String {
-    let causes = std::iter::successors(status.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+/// Waits for a short call's answer.
+pub(crate) async fn answer<T>(
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, CallError> {
+    let answered =
+        timeout(CALL_TIMEOUT, call).await.map_err(|_| CallError::Unanswered("no answer".to_owned()))?;
+    Ok(answered?.into_inner())
 }
 
 impl Peers {
@@ -106,8 +140,16 @@ impl Peers {
         })
     }
 
-    pub(crate) fn admin(&self, record: &proto::Member) -> AdminClient<Channel> {
-        AdminClient::new(self.channel(record, Lane::Control))
+    pub(crate) async fn describe(&self, record: &proto::Member) -> Result<proto::Report, CallError> {
+        answer(AdminClient::new(self.channel(record, Lane::Control)).describe(Nothing {})).await
+    }
+
+    pub(crate) async fn order(
+        &self,
+        record: &proto::Member,
+        request: proto::Instruction,
+    ) -> Result<(), CallError> {
+        Ok(AdminClient::new(self.channel(record, Lane::Control)).order(request).await.map(drop)?)
     }
 
     pub(crate) fn connect(&self, raft_id: RaftId, record: &proto::Member, lane: Lane) -> Peer {
@@ -121,7 +163,7 @@ impl Peers {
         match answer(peer.client.hello(Nothing {})).await {
             Ok(greeting) if greeting.member_id == record.id => Ok(greeting),
             Ok(greeting) => Err(self.found_other(record, greeting.member_id)),
-            Err(status) => Err(cause_of(&status)),
+            Err(error) => Err(error.to_string()),
         }
     }
 

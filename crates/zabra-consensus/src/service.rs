@@ -23,7 +23,6 @@ use crate::operator::OPERATOR_WELCOME;
 use crate::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
 use crate::runtime::HttpRuntime;
 use crate::secret::Tls;
-use crate::state_machine::Image;
 use crate::{Consensus, claims, forming, forwarding, rollback, snapshot_stream};
 
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
@@ -159,10 +158,15 @@ impl Peer for Service {
         &self,
         request: Request<Streaming<proto::SnapshotChunk>>,
     ) -> Result<Response<proto::Vote>, Status> {
-        let received = receive_snapshot(&self.0, self.open(request)?).await;
-        let (vote, image) = received.inspect_err(|status| {
-            tracing::warn!("cannot take a snapshot from the leader: {}", status.message());
-        })?;
+        let mut vote = None;
+        let bytes = until_broken(self.open(request)?).map(|chunk| {
+            vote = chunk.vote;
+            chunk.bytes
+        });
+        let received = snapshot_stream::receive(&self.0.spool_path, bytes).await;
+        let image = received
+            .inspect_err(|cause| tracing::warn!("cannot take a snapshot from the leader: {cause}"))
+            .map_err(failed)?;
         tracing::info!("catching up from the leader's snapshot");
         let response = self.0.raft.install_full_snapshot(required(vote), image.into_snapshot()).await;
         Ok(Response::new(response.map_err(failed)?.vote.into_proto()))
@@ -195,7 +199,7 @@ impl Peer for Service {
         if is_behind {
             self.0.pace.slow_down(Instant::now());
         }
-        self.0.renew_as_leader(&sessions).await.map(Response::new)
+        Ok(Response::new(self.0.renew_as_leader(&sessions).await?))
     }
 
     async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::Greeting>, Status> {
@@ -203,7 +207,8 @@ impl Peer for Service {
     }
 
     async fn join(&self, request: Request<proto::JoinRequest>) -> Result<Response<Nothing>, Status> {
-        forming::admit(&self.0, request.into_inner()).await.map(|()| Response::new(Nothing {}))
+        forming::admit(&self.0, request.into_inner()).await?;
+        Ok(Response::new(Nothing {}))
     }
 
     async fn claim(&self, request: Request<proto::ClaimRequest>) -> Result<Response<Nothing>, Status> {
@@ -216,18 +221,4 @@ impl Peer for Service {
         let chunks = snapshot_stream::chunks(seed.open().map_err(failed)?);
         Ok(Response::new(chunks.map(|bytes| Ok(proto::SnapshotChunk { vote: None, bytes })).boxed()))
     }
-}
-
-/// Takes in a whole snapshot, and returns it with the vote that it was sent under.
-pub(crate) async fn receive_snapshot(
-    consensus: &Consensus,
-    chunks: Streaming<proto::SnapshotChunk>,
-) -> Result<(Option<proto::Vote>, Image), Status> {
-    let mut vote = None;
-    let bytes = until_broken(chunks).map(|chunk| {
-        vote = chunk.vote;
-        chunk.bytes
-    });
-    let image = snapshot_stream::receive(&consensus.spool_path, bytes).await.map_err(failed)?;
-    Ok((vote, image))
 }

@@ -20,7 +20,7 @@ use crate::convert::{Convert, required};
 use crate::digests::Digests;
 use crate::failure::Alarm;
 use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
-use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, rollback, storage};
+use crate::{Failure, Histogram, Machine, Member, Outbox, Step, Storage, Summary, rollback, storage};
 
 /// The least log between checkpoints, by default.
 const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
@@ -78,6 +78,8 @@ pub(crate) struct StateMachine {
     outbox: Arc<Outbox>,
     nameplate: Nameplate,
     meta: SnapshotMeta,
+    /// The machine as of `meta`.
+    summary: Summary,
     last_batches: BTreeMap<RaftId, BatchNumber>,
     checkpoint_bytes: Option<u64>,
     bytes_since_checkpoint: u64,
@@ -93,11 +95,12 @@ impl StateMachine {
         checkpoint_bytes: Option<u64>,
     ) -> Self {
         let head = storage.checkpoint.lock().head().cloned().unwrap_or_default();
-        let state = Self {
+        let mut state = Self {
             durable: Arc::new(Durable { machine, checkpoint: storage.checkpoint.clone(), signals }),
             outbox,
             nameplate: storage.nameplate,
             meta: meta_of(&head),
+            summary: Summary::default(),
             last_batches: head.last_batches,
             checkpoint_bytes,
             bytes_since_checkpoint: 0,
@@ -125,6 +128,19 @@ impl StateMachine {
         Image { head, pages }
     }
 
+    fn apply_checked(&mut self, entry: Entry) -> io::Result<()> {
+        let (durable, last) = (self.durable.clone(), self.meta.last_log_id);
+        let (alarm, before) = (&durable.signals.alarm, self.summary);
+        alarm.require(
+            "entries-apply-without-gaps",
+            last.is_none_or(|last| entry.log_id.index == last.index + 1),
+        )?;
+        alarm.require("terms-never-fall", last < Some(entry.log_id))?;
+        self.apply_entry(entry).map_err(|error| alarm.raise(error))?;
+        alarm.require("zxids-never-fall", self.summary.zxid >= before.zxid)?;
+        alarm.require("the-version-never-falls", self.summary.version >= before.version)
+    }
+
     fn apply_entry(&mut self, entry: Entry) -> Result<(), RecordError> {
         let mut steps = Vec::new();
         self.meta.last_log_id = Some(entry.log_id);
@@ -150,12 +166,10 @@ impl StateMachine {
         Ok(())
     }
 
-    fn record_digest(&self) {
+    fn record_digest(&mut self) {
+        self.summary = self.durable.machine.summary();
         if let Some(LogId { index, .. }) = self.meta.last_log_id {
-            self.durable
-                .signals
-                .digests
-                .record(Mark { index, digest: self.durable.machine.summary().digest });
+            self.durable.signals.digests.record(Mark { index, digest: self.summary.digest });
         }
     }
 
@@ -184,7 +198,7 @@ impl StateMachine {
         if is_next {
             *last = BatchNumber { run, sequence };
         }
-        is_next || faults::is_planted("skip-the-repeat-check")
+        is_next
     }
 
     /// Tells the outbox, readers and the checkpointer how far things have come.
@@ -238,7 +252,7 @@ impl RaftStateMachine<Types> for StateMachine {
             while !is_over && self.bytes_since_checkpoint < turn_ends_at {
                 match entries.next().await.transpose()? {
                     Some((entry, responder)) => {
-                        self.apply_entry(entry).map_err(|error| self.durable.signals.alarm.raise(error))?;
+                        self.apply_checked(entry)?;
                         responders.extend(responder);
                     }
                     None => is_over = true,

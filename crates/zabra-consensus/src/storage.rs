@@ -16,7 +16,7 @@ use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreErro
 
 use crate::address_book::AddressBook;
 use crate::log_store::LogStore;
-use crate::peers::{Lane, Peers, answer};
+use crate::peers::{Lane, Peers};
 use crate::secret::Tls;
 use crate::state_machine::{Image, Signals, StateMachine};
 use crate::{Config, Failure, Machine, Member};
@@ -147,9 +147,7 @@ async fn peers_can_heal(
     let leads_a_quorum = async |record: zabra_proto::Member| {
         let Ok(greeting) = peers.greet(&record).await else { return false };
         let record = zabra_proto::Member { ensemble: greeting.ensemble, ..record };
-        let mut peer = peers.connect(greeting.raft_id, &record, Lane::Control);
-        let request = peer.request(RenewRequest::default());
-        answer(peer.client.renew(request)).await.is_ok()
+        peers.connect(greeting.raft_id, &record, Lane::Control).renew(RenewRequest::default()).await.is_ok()
     };
     let search = async {
         while !join_all(others().map(&leads_a_quorum)).await.contains(&true) {

@@ -1,10 +1,9 @@
 //! How every member is doing, as one of them finds by asking the others.
 
 use futures_util::future::join_all;
-use zabra_proto::{self as proto, Nothing, Report, Standing, Survey};
+use zabra_proto::{self as proto, Report, Standing, Survey};
 
 use crate::digests::agreement;
-use crate::peers::{answer, cause_of};
 use crate::raft::{RaftId, current_members};
 use crate::{Consensus, Member, Role};
 
@@ -27,9 +26,7 @@ impl Consensus {
         if record.id == self.nameplate.member_id {
             return Ok(self.report());
         }
-        let report = answer(self.peers.admin(record).describe(Nothing {}))
-            .await
-            .map_err(|status| cause_of(&status))?;
+        let report = self.peers.describe(record).await.map_err(|error| error.to_string())?;
         if report.member_id == record.id {
             Ok(report)
         } else {

@@ -23,9 +23,7 @@ impl Replica {
 
     fn fire(&self, state: &mut State, kind: EventKind, path: &str, acl: &AclList) {
         let watchers = state.watches.get_mut().fire(kind, path);
-        if watchers.is_empty()
-            || (zabra_store::faults::is_planted("drop-a-watch-event") && state.tree.zxid() % 50 == 0)
-        {
+        if watchers.is_empty() {
             return;
         }
         let event = WatchEvent { kind, path: path.to_owned(), zxid: state.tree.zxid() };

@@ -53,7 +53,6 @@ fn lifespan(timeout_ms: u32) -> Duration {
         return Duration::ZERO;
     }
     let timeout = Duration::from_millis(timeout_ms.into());
-    let timeout = if zabra_store::faults::is_planted("expire-early") { timeout * 2 / 3 } else { timeout };
     timeout + lease::grace(timeout)
 }
 

@@ -76,11 +76,6 @@ impl Lease {
     }
 
     fn age(&self, now: Instant) -> Duration {
-        let now = if zabra_store::faults::is_planted("answer-pings-while-cut-off") {
-            self.attached_at
-        } else {
-            now
-        };
         let renewed_at =
             self.attached_at + Duration::from_micros(self.renewed_after_us.load(Ordering::Relaxed));
         now - renewed_at

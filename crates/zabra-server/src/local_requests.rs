@@ -58,9 +58,6 @@ impl Pipeline {
                 (zxid, is_last) = (0, matches!(response, Response::SaslFailed(_)));
                 Ok(response)
             }
-            Ok(Request::Sync { path }) if zabra_store::faults::is_planted("sync-without-a-quorum") => {
-                Ok(Response::Synced { path })
-            }
             Ok(Request::Reconfig(_)) if !self.is_read_only => Err(Code::ReconfigDisabled),
             // The rest come here only in a read-only session.
             Ok(Request::CloseSession) => {
@@ -100,10 +97,7 @@ impl Pipeline {
     }
 
     fn read_changes(&self, query: &ChangeQuery, state: &State) -> Result<Response, Code> {
-        let mut changes = state.history.read(&state.tree, &self.caller, query)?;
-        changes
-            .changes
-            .pop_if(|last| zabra_store::faults::is_planted("drop-a-change") && last.zxid % 20 == 0);
+        let changes = state.history.read(&state.tree, &self.caller, query)?;
         if query.watch && changes.is_current {
             let kind = if query.is_recursive { WatchKind::Recursive } else { WatchKind::Persistent };
             state.followers.lock().add(self.caller.connection, &query.path, kind)?;

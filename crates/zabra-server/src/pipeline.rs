@@ -259,13 +259,10 @@ impl Pipeline {
         let txn = match call.request {
             _ if self.is_read_only => return Err(call),
             Ok(request @ (Request::Write(_) | Request::Multi(_))) => settled(request),
-            Ok(Request::Once { request, .. }) if zabra_store::faults::is_planted("apply-a-resent-write") => {
-                settled(*request)
-            }
             Ok(Request::Once { sequence, confirmed, request }) => {
                 Txn::Once { sequence, confirmed, txn: Box::new(settled(*request)) }
             }
-            Ok(Request::Sync { path }) if !zabra_store::faults::is_planted("sync-without-a-quorum") => {
+            Ok(Request::Sync { path }) => {
                 (bytes, sync_path) = (path.len(), Some(path));
                 Txn::Sync
             }

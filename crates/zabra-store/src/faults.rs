@@ -11,21 +11,7 @@ pub fn crash_point(name: &str) {
     }
 }
 
-/// Whether `ZABRA_PLANTED_BUG` asks for the bug called `name`.
-#[cfg(feature = "fault-injection")]
-pub fn is_planted(name: &str) -> bool {
-    static PLANTED: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-    PLANTED.get_or_init(|| std::env::var("ZABRA_PLANTED_BUG").unwrap_or_default()) == name
-}
-
 /// A place where the fault tests can end the process.
 #[cfg(not(feature = "fault-injection"))]
 #[inline(always)]
 pub fn crash_point(_name: &str) {}
-
-/// Whether the fault tests ask for the bug called `name`, to prove that they catch it.
-#[cfg(not(feature = "fault-injection"))]
-#[inline(always)]
-pub fn is_planted(_name: &str) -> bool {
-    false
-}

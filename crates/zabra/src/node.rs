@@ -172,7 +172,7 @@ impl Node {
     /// Whether a leader with a quorum answers it now.
     pub(crate) async fn is_in_touch(&self) -> bool {
         let consensus = self.server().consensus().clone();
-        self.run(async move { consensus.renew(Vec::new()).await.is_ok() }).await == Ok(true)
+        self.run(async move { consensus.read_barrier().await.is_ok() }).await == Ok(true)
     }
 
     pub(crate) async fn end_session(&self, handshake: ConnectRequest) -> Result<bool, NodeError> {

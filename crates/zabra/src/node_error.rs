@@ -62,7 +62,9 @@ impl NodeError {
             },
             Failure::Record(RecordError::TooNew(_) | RecordError::UnknownKind(_)) => NodeErrorKind::TooNew,
             Failure::Distrusted(_) | Failure::Superseded(_) => NodeErrorKind::Damaged,
-            Failure::Record(RecordError::Invalid(_)) | Failure::Internal(_) => NodeErrorKind::Internal,
+            Failure::Record(RecordError::Invalid(_)) | Failure::Invariant(_) | Failure::Internal(_) => {
+                NodeErrorKind::Internal
+            }
         };
         Self::new(kind, failure)
     }

@@ -22,7 +22,6 @@ pub(crate) struct Setup<'a> {
     pub(crate) target: &'a Target,
     pub(crate) size: usize,
     pub(crate) checkpoint_bytes: u64,
-    pub(crate) planted_bug: Option<&'a str>,
     /// Whether disks go through the shim, whose journal grows without bound.
     pub(crate) has_faulty_disks: bool,
 }
@@ -106,7 +105,7 @@ impl<'a> Cluster<'a> {
 
     /// Starts a member that is down. The shim ends it if the calling thread ends first.
     pub(crate) fn start(&mut self, index: usize) -> anyhow::Result<()> {
-        let Setup { target, planted_bug, has_faulty_disks, .. } = self.setup;
+        let Setup { target, has_faulty_disks, .. } = self.setup;
         let member = &mut self.members[index];
         if member.is_up() {
             return Ok(());
@@ -116,7 +115,6 @@ impl<'a> Cluster<'a> {
             member.disk.attach(shim, &mut command);
         }
         command.env("ZABRA_CRASH_POINTS", member.crash_points());
-        command.env("ZABRA_PLANTED_BUG", planted_bug.unwrap_or_default());
         let output = File::options().create(true).append(true).open(member.output_path())?;
         member.output_start = output.metadata()?.len() as usize;
         member.process =

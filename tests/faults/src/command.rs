@@ -15,7 +15,7 @@ use zabra_harness::Server;
 
 use crate::run::Plan;
 use crate::target::Target;
-use crate::{faults, planted, seeds, soak};
+use crate::{faults, seeds, shipped, soak};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Implementation {
@@ -32,16 +32,13 @@ struct Arguments {
     /// Run the seeds from A up to but not including B
     #[arg(long, value_name = "A..B", value_parser = parse_range, group = "mode")]
     seeds: Option<Range<u64>>,
-    /// Prove that every planted bug is caught
-    #[arg(long, group = "mode")]
-    planted_bugs: bool,
     /// Churn locks and a queue, and fail unless memory, disk and latency stay flat
     #[arg(long, group = "mode")]
     soak: bool,
     /// Judge a saved history.jsonl again
     #[arg(long, value_name = "FILE", group = "mode")]
     check: Option<PathBuf>,
-    /// Fail if this zabra binary has crash points or planted bugs
+    /// Fail if this zabra binary has crash points
     #[arg(long, value_name = "FILE", group = "mode")]
     shipped: Option<PathBuf>,
     /// How long faults strike in each seed, or how long the soak lasts
@@ -62,9 +59,6 @@ struct Arguments {
     /// Fail unless every kind of fault strikes in some seed
     #[arg(long)]
     every_fault: bool,
-    /// Run with this bug in the server
-    #[arg(long, value_parser = PossibleValuesParser::new(planted::ALL.iter().map(|it| it.name)))]
-    plant: Option<String>,
     /// ZooKeeper is a control on the checks, and gets only process and network faults
     #[arg(long, value_enum, default_value_t = Implementation::Zabra)]
     target: Implementation,
@@ -108,11 +102,9 @@ fn execute(arguments: Arguments) -> anyhow::Result<bool> {
     };
     let (output, jobs) = (std::path::absolute(&arguments.output)?, arguments.jobs.get());
     let duration = Duration::from_secs(arguments.seconds);
-    let needs_hooks = arguments.planted_bugs || arguments.plant.is_some() || arguments.shipped.is_some();
     match (&target.server, &arguments.shipped) {
-        (Server::ZooKeeper, _) if needs_hooks => bail!("ZooKeeper has no planted bugs"),
-        (Server::Zabra(hooked), Some(shipped)) => return planted::is_free_of_hooks(shipped, hooked),
-        _ if arguments.planted_bugs => return Ok(planted::hunt_all(&target, jobs, &output)),
+        (Server::ZooKeeper, Some(_)) => bail!("ZooKeeper has no crash points"),
+        (Server::Zabra(hooked), Some(shipped)) => return shipped::is_free_of_hooks(shipped, hooked),
         _ if arguments.soak => return soak::run(&target, duration, &output.join("soak")),
         _ => {}
     }
@@ -127,7 +119,6 @@ fn execute(arguments: Arguments) -> anyhow::Result<bool> {
             .filter(|it| arguments.workload.iter().any(|name| name == it.name))
             .collect(),
         faults: arguments.faults.iter().filter_map(|name| faults::named(name)).collect(),
-        planted_bug: arguments.plant.as_deref(),
     };
     let plans: Vec<Plan<'_>> = match arguments.seeds {
         Some(seeds) => seeds.map(|seed| Plan { seed, ..plan.clone() }).collect(),

@@ -39,7 +39,6 @@ pub(crate) struct Plan<'a> {
     pub(crate) members: Option<usize>,
     pub(crate) workloads: Vec<&'static Workload>,
     pub(crate) faults: Vec<&'static Fault>,
-    pub(crate) planted_bug: Option<&'a str>,
 }
 
 impl Plan<'_> {
@@ -78,9 +77,8 @@ pub(crate) fn run(plan: &Plan<'_>, directory: &Path) -> anyhow::Result<History> 
         is_zookeeper: plan.target.is_zookeeper(),
         workloads: workloads.iter().map(|workload| workload.name.to_owned()).collect(),
     });
-    let Plan { target, planted_bug, .. } = *plan;
-    let setup =
-        Setup { target, size, checkpoint_bytes: CHECKPOINT_BYTES, planted_bug, has_faulty_disks: true };
+    let target = plan.target;
+    let setup = Setup { target, size, checkpoint_bytes: CHECKPOINT_BYTES, has_faulty_disks: true };
     fs::create_dir_all(directory)?;
     let mut nemesis = Nemesis::new(Cluster::prepare(setup, directory)?, &recorder, random.fork())?;
     ensure!(nemesis.tend_until(RECOVERY_MS, Nemesis::is_whole)?, "the ensemble did not form");

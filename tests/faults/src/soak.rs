@@ -134,13 +134,7 @@ pub(crate) fn run(target: &Target, duration: Duration, directory: &Path) -> anyh
     if directory.exists() {
         fs::remove_dir_all(directory)?;
     }
-    let setup = Setup {
-        target,
-        size: 3,
-        checkpoint_bytes: CHECKPOINT_BYTES,
-        planted_bug: None,
-        has_faulty_disks: false,
-    };
+    let setup = Setup { target, size: 3, checkpoint_bytes: CHECKPOINT_BYTES, has_faulty_disks: false };
     let recorder = Recorder::default();
     let mut nemesis = Nemesis::new(Cluster::prepare(setup, directory)?, &recorder, Rng::with_seed(0))?;
     ensure!(nemesis.tend_until(40_000, Nemesis::is_whole)?, "the ensemble did not form");

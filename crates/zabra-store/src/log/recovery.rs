@@ -101,9 +101,6 @@ impl Replay {
             if tail != Tail::Damaged {
                 return Ok((end, tail));
             }
-            if crate::faults::is_planted("trust-a-damaged-log") {
-                return Ok((end, Tail::Unsynced));
-            }
             self.skip_damage(segment::bad_record(path, end));
             match next_intact_record(contents, end) {
                 Some(next) => position = next,

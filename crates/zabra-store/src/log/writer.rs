@@ -165,9 +165,6 @@ impl Writer {
 impl Job for Writer {
     fn step(&mut self) -> Next {
         let (mut pending, is_closing) = self.take_work();
-        if faults::is_planted("acknowledge-before-sync") {
-            pending.waiters.drain(..).for_each(|synced| synced(Ok(())));
-        }
         let result = self.write(&pending);
         pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
         let tidied = result.and_then(|()| self.tidy(pending.delete_below, is_closing));

@@ -1,4 +1,4 @@
-//! Small histories, each sound until one thing in it is changed. They cover what no planted bug does.
+//! Small histories, each sound until one thing in it is changed. They cover what no mutant does.
 
 use zabra_types::{ANY_VERSION, Zxid};
 

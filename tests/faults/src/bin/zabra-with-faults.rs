@@ -1,4 +1,4 @@
-//! The `zabra` command, with its crash points and planted bugs compiled in.
+//! The `zabra` command, with its crash points compiled in.
 
 fn main() -> std::process::ExitCode {
     zabra_cli::main()
