@@ -26,7 +26,7 @@ impl Member {
     }
 }
 
-impl Greeting {
+impl PeerInfo {
     /// Whether its sender can apply the log of an ensemble at `version`.
     pub fn supports(&self, version: u32) -> bool {
         version <= self.supported_version.max(1)

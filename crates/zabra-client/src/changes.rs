@@ -186,7 +186,7 @@ impl ChangeStream {
                 .await;
             Ok((response?, Some(watch)))
         };
-        let (Response::Changes(mut answer), watch) = client.persist(attempt).await? else {
+        let (Response::Changes(mut answer), watch) = client.retry(attempt).await? else {
             return Err(Error::unexpected_reply());
         };
         for change in &mut answer.changes {
@@ -202,12 +202,12 @@ impl ChangeStream {
         let (mut position, mut cursor) = (self.fetch(-1, false).await?.0.reached, Some(String::new()));
         while let Some(after) = cursor.take() {
             if self.scope == Scope::Znode {
-                let found = client.persist(|| client.get(&self.path)).await.tolerate(Code::NoNode)?;
+                let found = client.retry(|| client.get(&self.path)).await.tolerate(Code::NoNode)?;
                 znodes.extend(found.map(|(data, stat)| (self.path.clone(), Value { data, stat })));
             } else {
                 let read = Read::Walk { path: client.server_path(&self.path)?, after };
                 let page = client
-                    .persist(|| client.call(Request::Read(read.clone()), &self.path))
+                    .retry(|| client.call(Request::Read(read.clone()), &self.path))
                     .await
                     .and_then(into_page);
                 if let Some(page) = page.tolerate(Code::NoNode)? {

@@ -92,17 +92,17 @@ impl Client {
 
     /// The id of the current session, unless the last has expired and the next is yet to open.
     pub fn session_id(&self) -> Option<SessionId> {
-        Some(self.session().books.lock().id).filter(|&id| id != 0)
+        Some(self.session().inner.lock().id).filter(|&id| id != 0)
     }
 
     /// The session timeout that the server granted.
     pub fn session_timeout(&self) -> Duration {
-        self.session().books.lock().timeout
+        self.session().inner.lock().timeout
     }
 
     /// How the client stands now.
     pub fn state(&self) -> SessionState {
-        self.session().books.lock().state
+        self.session().inner.lock().state
     }
 
     /// How the client stands now, and after each change.

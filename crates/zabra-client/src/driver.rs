@@ -60,7 +60,7 @@ impl Driver {
                 if connected_at.elapsed() < FIRST_RETRY_DELAY {
                     sleep(FIRST_RETRY_DELAY).await;
                 }
-                patience = session.books.lock().timeout;
+                patience = session.inner.lock().timeout;
             }
         };
         tokio::select! {
@@ -78,7 +78,7 @@ impl Driver {
                 drop(self.session.dial_gate.lock().await);
                 let (request, inbox) = self.session.next_connection(self.asked_timeout);
                 let (asked_at, allowance) =
-                    (Instant::now(), self.session.books.lock().timeout / servers.max(3) as u32);
+                    (Instant::now(), self.session.inner.lock().timeout / servers.max(3) as u32);
                 match timeout(allowance.max(LONGEST_RETRY_DELAY), self.dialer.dial(request.clone(), inbox))
                     .await
                 {
@@ -103,7 +103,7 @@ impl Driver {
 }
 
 async fn closing(session: &Session) {
-    while session.books.lock().state != SessionState::Closed {
+    while session.inner.lock().state != SessionState::Closed {
         session.attention.notified().await;
     }
 }
@@ -111,13 +111,13 @@ async fn closing(session: &Session) {
 /// Pings until the connection is of no more use, and says whether another is wanted.
 async fn keep_alive(session: &Session, mut running: impl Future<Output = String> + Unpin) -> bool {
     let (id, session_timeout) = {
-        let books = session.books.lock();
-        (books.id, books.timeout)
+        let inner = session.inner.lock();
+        (inner.id, inner.timeout)
     };
     let (mut last_heard, mut replies) = (Instant::now(), 0);
     let mut next_ping = sleep(Duration::ZERO);
     loop {
-        let state = session.books.lock().state;
+        let state = session.inner.lock().state;
         if state == SessionState::Closed {
             let closed = session.send_close();
             _ = timeout(CLOSE_TIMEOUT, futures_util::future::select(closed, running)).await;
@@ -137,8 +137,8 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
             () = &mut next_ping => {
                 next_ping = sleep(Duration::from_millis(1).max(session_timeout / 8));
                 let (has_heard, is_unanswered) = {
-                    let books = session.books.lock();
-                    (std::mem::replace(&mut replies, books.replies) != books.replies, books.ping_sent.is_some())
+                    let inner = session.inner.lock();
+                    (std::mem::replace(&mut replies, inner.replies) != inner.replies, inner.ping_sent.is_some())
                 };
                 if has_heard || !is_unanswered {
                     last_heard = Instant::now();
@@ -158,9 +158,9 @@ async fn keep_alive(session: &Session, mut running: impl Future<Output = String>
 async fn watch_tenure(session: &Session) {
     loop {
         let assured_until = {
-            let mut books = session.books.lock();
-            session.check_tenure(&mut books);
-            books.assured_until
+            let mut inner = session.inner.lock();
+            session.check_tenure(&mut inner);
+            inner.assured_until
         };
         let shrank = session.assurance_shrank.notified();
         match assured_until {

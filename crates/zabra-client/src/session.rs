@@ -25,7 +25,7 @@ pub(crate) struct Session {
     /// Held from queueing a request until it is sent, which keeps requests in order. A node in this
     /// process may reply during the send, so replies take only `books`.
     line: Mutex<Option<Arc<dyn Line>>>,
-    pub(crate) books: Mutex<Books>,
+    pub(crate) inner: Mutex<SessionInner>,
     pub(crate) tenure: watch::Sender<Tenure>,
     /// Tells the driver to look at `books` again.
     pub(crate) attention: Notify,
@@ -37,7 +37,7 @@ pub(crate) struct Session {
     is_stopped: watch::Sender<bool>,
 }
 
-pub(crate) struct Books {
+pub(crate) struct SessionInner {
     pub(crate) state: SessionState,
     /// 0 between sessions.
     pub(crate) id: SessionId,
@@ -61,7 +61,7 @@ pub(crate) struct Books {
 
 impl Session {
     pub(crate) fn new(spawner: Spawner, connector: &Connector) -> Self {
-        let books = Books {
+        let inner = SessionInner {
             state: SessionState::Disconnected,
             id: 0,
             password: Vec::new(),
@@ -81,7 +81,7 @@ impl Session {
             spawner,
             max_request_bytes: connector.max_request_bytes,
             line: Mutex::new(None),
-            books: Mutex::new(books),
+            inner: Mutex::new(inner),
             tenure: watch::Sender::new(Tenure(0)),
             attention: Notify::new(),
             assurance_shrank: Notify::new(),
@@ -92,37 +92,41 @@ impl Session {
     }
 
     pub(crate) fn states(&self) -> SessionStates {
-        let books = self.books.lock();
-        SessionStates::new(books.state, self.changes.subscribe())
+        let inner = self.inner.lock();
+        SessionStates::new(inner.state, self.changes.subscribe())
     }
 
-    fn enter(&self, books: &mut Books, state: SessionState) {
-        if books.state != state && books.state != SessionState::Closed {
-            books.state = state;
+    fn enter(&self, inner: &mut SessionInner, state: SessionState) {
+        if inner.state != state && inner.state != SessionState::Closed {
+            inner.state = state;
             _ = self.changes.send(state);
         }
     }
 
     /// Sends the call that `prepare` makes, or queues it until there is a connection. With `pinned`, only
     /// in that session.
-    pub(crate) fn submit(&self, pinned: Option<SessionId>, prepare: impl FnOnce(&mut Books) -> Option<Call>) {
+    pub(crate) fn submit(
+        &self,
+        pinned: Option<SessionId>,
+        prepare: impl FnOnce(&mut SessionInner) -> Option<Call>,
+    ) {
         let line = self.line.lock();
-        let mut books = self.books.lock();
-        let Some(call) = prepare(&mut books) else { return };
-        let refusal = match &books.outage {
-            _ if books.state == SessionState::Closed => Some(Err(Error::Closed)),
-            _ if pinned.is_some_and(|id| id != books.id) => Some(Err(Error::SessionExpired)),
+        let mut inner = self.inner.lock();
+        let Some(call) = prepare(&mut inner) else { return };
+        let refusal = match &inner.outage {
+            _ if inner.state == SessionState::Closed => Some(Err(Error::Closed)),
+            _ if pinned.is_some_and(|id| id != inner.id) => Some(Err(Error::SessionExpired)),
             Some(outage) => Some(Err(outage.clone())),
-            None => books.calls.is_full().then_some(Ok(Err(Code::Throttled))),
+            None => inner.calls.is_full().then_some(Ok(Err(Code::Throttled))),
         };
         if let Some(refusal) = refusal {
             return call.finish(refusal);
         }
-        books.calls.enqueue(call);
+        inner.calls.enqueue(call);
         if let Some(line) = &*line
-            && let Some((xid, request)) = books.calls.next_to_send()
+            && let Some((xid, request)) = inner.calls.next_to_send()
         {
-            drop(books);
+            drop(inner);
             line.send(xid, request);
         }
     }
@@ -130,23 +134,23 @@ impl Session {
     /// Sends the calls that were waiting for room.
     pub(crate) fn send_waiting(&self) {
         if let Some(line) = &*self.line.lock() {
-            let next = || self.books.lock().calls.next_to_send();
+            let next = || self.inner.lock().calls.next_to_send();
             std::iter::from_fn(next).for_each(|(xid, request)| line.send(xid, request));
         }
     }
 
     pub(crate) fn ping(&self) {
         if let Some(line) = &*self.line.lock() {
-            self.books.lock().ping_sent = Some(Instant::now());
+            self.inner.lock().ping_sent = Some(Instant::now());
             line.send(PING_XID, Request::Ping);
         }
     }
 
     /// The handshake for the next connection, and where that connection is to deliver.
     pub(crate) fn next_connection(self: &Arc<Self>, timeout: Duration) -> (ConnectRequest, Arc<dyn Inbox>) {
-        let mut books = self.books.lock();
-        books.connection += 1;
-        (books.handshake(timeout), Arc::new(Delivery { session: self.clone(), connection: books.connection }))
+        let mut inner = self.inner.lock();
+        inner.connection += 1;
+        (inner.handshake(timeout), Arc::new(Delivery { session: self.clone(), connection: inner.connection }))
     }
 
     /// Takes a new connection into use: first credentials, then watches, then whatever waited. It is
@@ -159,21 +163,21 @@ impl Session {
         new_line: Arc<dyn Line>,
     ) -> bool {
         let mut line = self.line.lock();
-        let mut books = self.books.lock();
-        if asked.session != books.id {
+        let mut inner = self.inner.lock();
+        if asked.session != inner.id {
             return false;
         }
-        (books.id, books.password) = (granted.session, granted.password);
-        (books.timeout, books.outage) = (Duration::from_millis(granted.timeout_ms as u64), None);
-        self.assure(&mut books, asked_at);
-        let restoring = books.credentials.iter().cloned().chain(books.watches.to_restore(books.last_zxid));
+        (inner.id, inner.password) = (granted.session, granted.password);
+        (inner.timeout, inner.outage) = (Duration::from_millis(granted.timeout_ms as u64), None);
+        self.assure(&mut inner, asked_at);
+        let restoring = inner.credentials.iter().cloned().chain(inner.watches.to_restore(inner.last_zxid));
         let restoring = restoring.map(Call::unattended).collect();
-        books.calls.begin_connection(granted.extensions, restoring);
-        let requests: Vec<(i32, Request)> = std::iter::from_fn(|| books.calls.next_to_send()).collect();
+        inner.calls.begin_connection(granted.extensions, restoring);
+        let requests: Vec<(i32, Request)> = std::iter::from_fn(|| inner.calls.next_to_send()).collect();
         // Whoever re-reads on hearing this is queued behind the restored watches.
-        books.watches.announce_gap();
-        self.enter(&mut books, SessionState::Connected(granted.session));
-        drop(books);
+        inner.watches.announce_gap();
+        self.enter(&mut inner, SessionState::Connected(granted.session));
+        drop(inner);
         requests.into_iter().for_each(|(xid, request)| new_line.send(xid, request));
         *line = Some(new_line);
         true
@@ -181,54 +185,54 @@ impl Session {
 
     pub(crate) fn disconnected(&self) {
         let mut line = self.line.lock();
-        let mut books = self.books.lock();
+        let mut inner = self.inner.lock();
         *line = None;
-        books.recall();
-        if let SessionState::Connected(_) = books.state {
-            self.enter(&mut books, SessionState::Disconnected);
+        inner.recall();
+        if let SessionState::Connected(_) = inner.state {
+            self.enter(&mut inner, SessionState::Disconnected);
         }
     }
 
     /// Gives the session up for expired, and returns the handshake that would have resumed it.
     pub(crate) fn abandon(&self) -> Option<ConnectRequest> {
         let mut line = self.line.lock();
-        let mut books = self.books.lock();
-        let handshake = Some(books.handshake(books.timeout)).filter(|handshake| handshake.session != 0)?;
+        let mut inner = self.inner.lock();
+        let handshake = Some(inner.handshake(inner.timeout)).filter(|handshake| handshake.session != 0)?;
         *line = None;
-        books.recall();
-        self.end_session(&mut books, &Error::SessionExpired);
-        (books.id, books.password) = (0, Vec::new());
-        self.enter(&mut books, SessionState::Expired(handshake.session));
+        inner.recall();
+        self.end_session(&mut inner, &Error::SessionExpired);
+        (inner.id, inner.password) = (0, Vec::new());
+        self.enter(&mut inner, SessionState::Expired(handshake.session));
         self.attention.notify_one();
         Some(handshake)
     }
 
-    fn end_session(&self, books: &mut Books, cause: &Error) {
-        self.end_tenure(books);
-        books.watches.end_session(cause);
-        books.calls.fail_unsent(cause);
+    fn end_session(&self, inner: &mut SessionInner, cause: &Error) {
+        self.end_tenure(inner);
+        inner.watches.end_session(cause);
+        inner.calls.fail_unsent(cause);
     }
 
     /// Fails what waits for a connection, and all later requests until there is one.
     pub(crate) fn declare_outage(&self, cause: &str) {
-        let mut books = self.books.lock();
+        let mut inner = self.inner.lock();
         let error = Error::Disconnected(cause.to_owned());
-        books.calls.fail_unsent(&error);
-        books.outage = Some(error);
+        inner.calls.fail_unsent(&error);
+        inner.outage = Some(error);
     }
 
     /// Takes no more requests. Locks count as lost from here on, before the ensemble hears of it.
     pub(crate) fn begin_closing(&self) {
-        let mut books = self.books.lock();
-        self.end_session(&mut books, &Error::Closed);
-        self.enter(&mut books, SessionState::Closed);
+        let mut inner = self.inner.lock();
+        self.end_session(&mut inner, &Error::Closed);
+        self.enter(&mut inner, SessionState::Closed);
         self.attention.notify_one();
     }
 
     /// Sends the closeSession, behind everything else, and returns its answer to come.
     pub(crate) fn send_close(&self) -> oneshot::Receiver<Answer> {
         let (caller, answer) = oneshot::channel();
-        self.books.lock().calls.enqueue(Call::new(Request::CloseSession, 0, None, Some(caller)));
+        self.inner.lock().calls.enqueue(Call::new(Request::CloseSession, 0, None, Some(caller)));
         self.send_waiting();
         answer
     }
@@ -247,32 +251,32 @@ impl Session {
     }
 
     /// The server has answered a ping or handshake sent at `asked_at`.
-    fn assure(&self, books: &mut Books, asked_at: Instant) {
-        self.check_tenure(books);
-        let assured_until = asked_at + books.timeout * 2 / 3;
-        if books.assured_until.is_none_or(|before| assured_until < before) {
+    fn assure(&self, inner: &mut SessionInner, asked_at: Instant) {
+        self.check_tenure(inner);
+        let assured_until = asked_at + inner.timeout * 2 / 3;
+        if inner.assured_until.is_none_or(|before| assured_until < before) {
             self.assurance_shrank.notify_one();
         }
-        books.assured_until = (books.state != SessionState::Closed).then_some(assured_until);
+        inner.assured_until = (inner.state != SessionState::Closed).then_some(assured_until);
     }
 
     /// The current tenure, unless the session may be about to expire. It goes by the clock, so it is right
     /// even if the whole process has just woken from a pause.
-    pub(crate) fn check_tenure(&self, books: &mut Books) -> Option<Tenure> {
-        if Instant::now() >= books.assured_until? {
-            self.end_tenure(books);
+    pub(crate) fn check_tenure(&self, inner: &mut SessionInner) -> Option<Tenure> {
+        if Instant::now() >= inner.assured_until? {
+            self.end_tenure(inner);
             return None;
         }
         Some(*self.tenure.borrow())
     }
 
-    fn end_tenure(&self, books: &mut Books) {
-        books.assured_until = None;
+    fn end_tenure(&self, inner: &mut SessionInner) {
+        inner.assured_until = None;
         self.tenure.send_modify(|tenure| tenure.0 += 1);
     }
 }
 
-impl Books {
+impl SessionInner {
     fn handshake(&self, timeout: Duration) -> ConnectRequest {
         ConnectRequest {
             last_zxid_seen: self.last_zxid,
@@ -299,31 +303,31 @@ struct Delivery {
 
 impl Inbox for Delivery {
     fn reply(&self, Reply { xid, zxid, result }: Reply) {
-        let mut books = self.session.books.lock();
-        if books.connection != self.connection {
+        let mut inner = self.session.inner.lock();
+        if inner.connection != self.connection {
             return;
         }
-        books.replies += 1;
+        inner.replies += 1;
         if xid == PING_XID {
-            let sent_at = books.ping_sent.take().filter(|_| result.is_ok());
-            return sent_at.into_iter().for_each(|at| self.session.assure(&mut books, at));
+            let sent_at = inner.ping_sent.take().filter(|_| result.is_ok());
+            return sent_at.into_iter().for_each(|at| self.session.assure(&mut inner, at));
         }
-        let Some(call) = books.calls.answered(xid) else { return };
-        if books.calls.has_unsent() {
+        let Some(call) = inner.calls.answered(xid) else { return };
+        if inner.calls.has_unsent() {
             self.session.attention.notify_one();
         }
         match &call.request {
-            Request::Auth { .. } if result.is_ok() && !books.credentials.contains(&call.request) => {
-                books.credentials.push(call.request.clone());
+            Request::Auth { .. } if result.is_ok() && !inner.credentials.contains(&call.request) => {
+                inner.credentials.push(call.request.clone());
             }
             // Until all of them are restored, the watches must be asked for again from the same zxid.
             Request::Auth { .. } | Request::SetWatches(_) => {}
-            _ => books.last_zxid = books.last_zxid.max(zxid),
+            _ => inner.last_zxid = inner.last_zxid.max(zxid),
         }
         if let Some(watch) = &call.watch {
-            books.watches.arm(watch, &result);
+            inner.watches.arm(watch, &result);
         }
-        drop(books);
+        drop(inner);
         match result {
             Err(Code::SessionExpired | Code::UnknownSession) => call.fail(Error::SessionExpired),
             Err(Code::SessionMoved) => call.fail(Error::Disconnected("the session has moved".to_owned())),
@@ -333,10 +337,10 @@ impl Inbox for Delivery {
     }
 
     fn event(&self, event: &WatchEvent) {
-        let mut books = self.session.books.lock();
-        if books.connection == self.connection {
-            books.replies += 1;
-            books.watches.fire(event);
+        let mut inner = self.session.inner.lock();
+        if inner.connection == self.connection {
+            inner.replies += 1;
+            inner.watches.fire(event);
         }
     }
 }

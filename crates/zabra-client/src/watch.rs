@@ -31,7 +31,7 @@ impl Drop for Registration {
         let removal = || Request::RemoveWatches { path: self.key.path.clone(), kind: WatchKind::Any };
         self.client
             .session()
-            .submit(None, |books| books.watches.remove(&self.key).then(|| Call::unattended(removal())));
+            .submit(None, |inner| inner.watches.remove(&self.key).then(|| Call::unattended(removal())));
     }
 }
 
@@ -104,7 +104,7 @@ impl Client {
         request: Request,
         subject: &str,
     ) -> (Result<Response, Error>, Registration) {
-        let key = self.session().books.lock().watches.add(name, interest, sink);
+        let key = self.session().inner.lock().watches.add(name, interest, sink);
         let registration = Registration { client: self.clone(), key: key.clone() };
         (self.call_watching(request, Some(key), subject).await, registration)
     }

@@ -13,37 +13,45 @@ use tokio::sync::watch;
 use zabra_host::net::Listener;
 use zabra_host::task::{self, Tasks};
 use zabra_host::time::{Instant, sleep, timeout, wall_clock_ms};
-use zabra_proto::{Batch, Nameplate, RenewRequest, RenewResponse};
+use zabra_proto::{Batch, MemberIdentity, RenewRequest, RenewResponse};
 use zabra_store::{Log, Notes};
 
-use crate::address_book::{self, AddressBook};
 use crate::call_error::CallError;
-use crate::claims::Claims;
-use crate::compaction::StreamCuts;
-use crate::log_store::LogStore;
-use crate::loyalty::{self, Loyalty};
-use crate::network::Network;
-use crate::pace::{Pace, REPORT_INTERVAL, TOLERATED_LAG};
-use crate::peers::{CALL_TIMEOUT, Lane, Peers};
+use crate::election::abdication;
+use crate::election::failover;
+use crate::election::loyalty::{self, Loyalty};
+use crate::election::vote_gate;
+use crate::election::vote_gate::VoteGate;
+use crate::health::divergence;
+use crate::health::rollback::Acknowledgements;
+use crate::health::view;
+use crate::health::view::Leader;
+use crate::membership::address_book::{self, AddressBook};
+use crate::membership::bootstrap;
+use crate::membership::bootstrap_snapshot::BootstrapSnapshot;
+use crate::membership::claims;
+use crate::membership::claims::Claims;
+use crate::membership::reconcile;
+use crate::membership::upgrade;
+use crate::proposals::flow_control::{FlowControl, REPORT_INTERVAL, TOLERATED_LAG};
+use crate::proposals::forwarding;
+use crate::raft::compaction;
+use crate::raft::compaction::StreamCuts;
+use crate::raft::log_store::RaftLog;
+use crate::raft::state_machine::{Signals, StateMachine};
 use crate::raft::{self, Raft, current_members, ensemble_of};
-use crate::rollback::Acknowledgements;
-use crate::secret::Tls;
-use crate::seed::Seed;
-use crate::state_machine::{Signals, StateMachine};
-use crate::view::Leader;
-use crate::vote_gate::VoteGate;
-use crate::{Config, Failure, Latencies, Machine, Outbox, Storage, Unavailable, View};
-use crate::{
-    abdication, claims, compaction, divergence, failover, forming, forwarding, service, steward, upgrade,
-    view, vote_gate,
-};
+use crate::transport::peers::{CALL_TIMEOUT, Lane, Peers};
+use crate::transport::raft_client::Network;
+use crate::transport::secret::Tls;
+use crate::transport::service;
+use crate::{Config, Failure, Latencies, Machine, MemberFiles, ProposalQueue, Unavailable, View};
 
 /// One running member.
 pub struct Consensus {
     pub(crate) config: Config,
     pub(crate) started_at: Instant,
     pub(crate) raft: Raft,
-    pub(crate) nameplate: Nameplate,
+    pub(crate) identity: MemberIdentity,
     pub(crate) log: Arc<Log>,
     pub(crate) notes: Notes,
     pub(crate) address_book: AddressBook,
@@ -53,13 +61,13 @@ pub struct Consensus {
     pub(crate) stream_cuts: Arc<StreamCuts>,
     pub(crate) loyalty: Loyalty,
     pub(crate) claims: Claims,
-    pub(crate) outbox: Arc<Outbox>,
-    pub(crate) pace: Pace,
+    pub(crate) proposals: Arc<ProposalQueue>,
+    pub(crate) flow_control: FlowControl,
     pub(crate) signals: Arc<Signals>,
     pub(crate) spool_path: PathBuf,
     /// What keeps this data directory from having a place in an ensemble.
     pub(crate) obstacle: Mutex<Option<String>>,
-    pub(crate) seed: Mutex<Option<Seed>>,
+    pub(crate) seed: Mutex<Option<BootstrapSnapshot>>,
     pub(crate) machine: Arc<dyn Machine>,
     pub(crate) last_renewal: Mutex<Option<Instant>>,
     lag_reporter: tokio::sync::Mutex<()>,
@@ -101,10 +109,10 @@ impl Consensus {
     /// Starts replicating, for as long as `tasks` run. `listener` is the peer port, which a single node does without.
     pub async fn start(
         config: &Config,
-        storage: &Storage,
+        storage: &MemberFiles,
         listener: Option<Listener>,
         machine: Arc<dyn Machine>,
-        outbox: Arc<Outbox>,
+        proposals: Arc<ProposalQueue>,
         tasks: &mut Tasks,
     ) -> Result<Arc<Self>, Failure> {
         let tls = config.secret.as_ref().map(Tls::new).transpose()?;
@@ -116,16 +124,16 @@ impl Consensus {
             vote_gate: Arc::default(),
             stream_cuts: Arc::default(),
         };
-        let log = LogStore { log: storage.log.clone(), signals: signals.clone() };
+        let log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(
             storage,
             machine.clone(),
-            outbox.clone(),
+            proposals.clone(),
             signals.clone(),
             config.checkpoint_bytes,
         );
         let raft =
-            Raft::new(storage.nameplate.raft_id, raft::settings(config)?, network.clone(), log, state).await;
+            Raft::new(storage.identity.raft_id, raft::settings(config)?, network.clone(), log, state).await;
         let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
         // Raft publishes its membership only once it runs, and until then this member would look blank.
         raft.is_initialized().await.map_err(Failure::internal)?;
@@ -134,7 +142,7 @@ impl Consensus {
             config: config.clone(),
             started_at: Instant::now(),
             raft,
-            nameplate: storage.nameplate,
+            identity: storage.identity,
             log: storage.log.clone(),
             notes: storage.notes.clone(),
             address_book: AddressBook::new(storage.directory.addresses()),
@@ -144,12 +152,12 @@ impl Consensus {
             stream_cuts: network.stream_cuts,
             loyalty: Loyalty::default(),
             claims: Claims::default(),
-            outbox,
-            pace: Pace::new(Instant::now()),
+            proposals,
+            flow_control: FlowControl::new(Instant::now()),
             signals,
             spool_path: storage.directory.spool_path(),
             obstacle: Mutex::new(None),
-            seed: Mutex::new(Seed::find(&storage.directory)?),
+            seed: Mutex::new(BootstrapSnapshot::find(&storage.directory)?),
             machine,
             last_renewal: Mutex::new(None),
             lag_reporter: tokio::sync::Mutex::default(),
@@ -164,9 +172,9 @@ impl Consensus {
         }
         tasks.spawn(view::run(consensus.clone()));
         tasks.spawn(vote_gate::run(consensus.clone()));
-        tasks.spawn(forming::run(consensus.clone()));
+        tasks.spawn(bootstrap::run(consensus.clone()));
         tasks.spawn(forwarding::run(consensus.clone()));
-        tasks.spawn(steward::run(consensus.clone()));
+        tasks.spawn(reconcile::run(consensus.clone()));
         tasks.spawn(upgrade::run(consensus.clone()));
         tasks.spawn(divergence::run(consensus.clone()));
         tasks.spawn(loyalty::run(consensus.clone()));
@@ -192,7 +200,7 @@ impl Consensus {
     }
 
     pub(crate) fn is_member(&self) -> bool {
-        self.view.borrow().membership.get_node(&self.nameplate.raft_id).is_some()
+        self.view.borrow().membership.get_node(&self.identity.raft_id).is_some()
     }
 
     /// Whether a leader with a quorum has lately confirmed this member.
@@ -248,7 +256,7 @@ impl Consensus {
     /// Once the wait for applying has grown long, keeps telling the leader so. Only a voter with clients to keep may
     /// slow the others down, and the leader cannot get ahead of itself.
     async fn report_lag(&self, leader: &Leader) -> Infallible {
-        let own = self.nameplate.raft_id;
+        let own = self.identity.raft_id;
         let mut applied_end = self.signals.applied_end.subscribe();
         sleep(TOLERATED_LAG).await;
         let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
@@ -268,7 +276,7 @@ impl Consensus {
     }
 
     async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, CallError> {
-        if leader.raft_id == self.nameplate.raft_id {
+        if leader.raft_id == self.identity.raft_id {
             return self.renew_as_leader(&sessions).await;
         }
         let request = RenewRequest { sessions, is_behind: false, mark: self.signals.digests.latest() };
@@ -304,14 +312,14 @@ impl Consensus {
         let in_step = members.filter(|&(raft_id, member)| {
             raft_id != metrics.id
                 && (member.observer || has_its_seat(raft_id))
-                && steward::is_caught_up(&metrics, raft_id)
+                && reconcile::is_caught_up(&metrics, raft_id)
         });
         Progress {
             unapplied_entries: known
                 .unwrap_or(0)
                 .saturating_sub(metrics.last_applied.map_or(0, |id| id.index)),
             syncs: self.signals.sync_latency.read(),
-            commits: self.outbox.commit_latency.read(),
+            commits: self.proposals.commit_latency.read(),
             checkpoints: self.signals.checkpoint_latency.read(),
             leader_changes: self.signals.leader_changes.load(Ordering::Relaxed),
             digest_mismatches: self.signals.digests.mismatches.load(Ordering::Relaxed),
@@ -327,11 +335,11 @@ impl Consensus {
         }
         let view = self.view.borrow().clone();
         let members = self.known_members().into_iter().map(|(_, record)| record).collect();
-        let (greetings, absent) = forming::roll_call(self, members).await;
+        let (peer_infos, absent) = bootstrap::discover_peers(self, members).await;
         let is_foreign = |ensemble| ensemble != 0 && ensemble != self.ensemble() && self.ensemble() != 0;
-        let foreign = greetings.iter().find(|greeting| is_foreign(greeting.ensemble));
+        let foreign = peer_infos.iter().find(|peer_info| is_foreign(peer_info.ensemble));
         let foreign =
-            foreign.map(|greeting| format!("member {} belongs to another ensemble", greeting.member_id));
+            foreign.map(|peer_info| format!("member {} belongs to another ensemble", peer_info.member_id));
         foreign.or(absent).unwrap_or_else(|| match view.leader_id() {
             Some(leader) => format!("catching up with member {leader}"),
             None => "no leader has been elected".to_owned(),

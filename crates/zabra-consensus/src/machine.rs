@@ -11,11 +11,11 @@ pub enum Step {
     NewLeader,
     /// These are now the members, in order of id.
     Members(Vec<Member>),
-    /// Commands from an [`Outbox`](crate::Outbox) or from the leader itself.
+    /// Commands from an [`ProposalQueue`](crate::ProposalQueue) or from the leader itself.
     Commands {
         /// The leader's clock when it took them.
         time_ms: i64,
-        /// Whether they came from this member's outbox.
+        /// Whether they came from this member's proposal queue.
         is_own: bool,
         /// What was put in.
         payload: Bytes,

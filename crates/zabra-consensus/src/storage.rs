@@ -11,29 +11,29 @@ use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
 use zabra_host::entropy::random_id;
 use zabra_host::time::{sleep, timeout};
-use zabra_proto::{Head, Nameplate, RenewRequest};
+use zabra_proto::{Head, MemberIdentity, RenewRequest};
 use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
 
-use crate::address_book::AddressBook;
-use crate::log_store::LogStore;
-use crate::peers::{Lane, Peers};
-use crate::secret::Tls;
-use crate::state_machine::{Image, Signals, StateMachine};
+use crate::membership::address_book::AddressBook;
+use crate::raft::log_store::RaftLog;
+use crate::raft::state_machine::{Image, Signals, StateMachine};
+use crate::transport::peers::{Lane, Peers};
+use crate::transport::secret::Tls;
 use crate::{Config, Failure, Machine, Member};
 
 /// How long a member with damaged files waits for the others to show a quorum.
 const HEALING_PATIENCE: Duration = Duration::from_secs(20);
 
 /// A member's open files. Dropping it syncs the log, and leaves nothing that could still write to them.
-pub struct Storage {
-    pub(crate) nameplate: Nameplate,
+pub struct MemberFiles {
+    pub(crate) identity: MemberIdentity,
     pub(crate) log: Arc<Log>,
     pub(crate) checkpoint: Arc<Mutex<Checkpoint>>,
     pub(crate) notes: Notes,
     pub(crate) directory: Arc<DataDirectory>,
 }
 
-impl Storage {
+impl MemberFiles {
     /// Opens the files in `directory` and restores `machine` from its checkpoint. This blocks.
     ///
     /// A member whose files are damaged or [distrusted](Self::distrust) starts blank, to be healed by its peers, but
@@ -69,9 +69,9 @@ impl Storage {
     }
 
     fn of(config: &Config, directory: Arc<DataDirectory>) -> Result<Self, Failure> {
-        let Store { nameplate, log, checkpoint, notes } = directory.open(config.id, random_id())?;
+        let Store { identity, log, checkpoint, notes } = directory.open(config.id, random_id())?;
         Ok(Self {
-            nameplate,
+            identity,
             log: Arc::new(log),
             checkpoint: Arc::new(Mutex::new(checkpoint)),
             notes,
@@ -93,7 +93,7 @@ impl Storage {
         restore(&*machine, &storage.checkpoint.lock())?;
         let signals = Arc::new(Signals::default());
         let mut state = StateMachine::new(&storage, machine, Arc::default(), signals.clone(), None);
-        let mut log = LogStore { log: storage.log.clone(), signals: signals.clone() };
+        let mut log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
         let unapplied = *signals.applied_end.borrow()..storage.log.next_index();
         let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
         let applied = state.apply(Box::pin(entries)).await;
@@ -118,7 +118,7 @@ impl Storage {
 
     /// Gives the files up: the member's next start is as a blank one.
     pub fn abandon(&self) -> Result<(), Failure> {
-        Ok(self.directory.abandon(self.nameplate.member_id, random_id())?)
+        Ok(self.directory.abandon(self.identity.member_id, random_id())?)
     }
 }
 
@@ -145,9 +145,9 @@ async fn peers_can_heal(
     tracing::warn!("{damage}; looking for a quorum among the other members");
     let peers = Peers::new(Some(Tls::new(secret)?), config.members.clone());
     let leads_a_quorum = async |record: zabra_proto::Member| {
-        let Ok(greeting) = peers.greet(&record).await else { return false };
-        let record = zabra_proto::Member { ensemble: greeting.ensemble, ..record };
-        peers.connect(greeting.raft_id, &record, Lane::Control).renew(RenewRequest::default()).await.is_ok()
+        let Ok(peer_info) = peers.greet(&record).await else { return false };
+        let record = zabra_proto::Member { ensemble: peer_info.ensemble, ..record };
+        peers.connect(peer_info.raft_id, &record, Lane::Control).renew(RenewRequest::default()).await.is_ok()
     };
     let search = async {
         while !join_all(others().map(&leads_a_quorum)).await.contains(&true) {
@@ -157,7 +157,7 @@ async fn peers_can_heal(
     Ok(timeout(HEALING_PATIENCE, search).await.is_ok())
 }
 
-impl Drop for Storage {
+impl Drop for MemberFiles {
     fn drop(&mut self) {
         self.log.close();
         self.checkpoint.lock().close();

@@ -12,9 +12,13 @@ use zabra_host::task::Tasks;
 use zabra_host::time::Instant;
 use zabra_tree::ConnectionId;
 
-use crate::listener::Admissions;
-use crate::survey::LastSurvey;
-use crate::{Ports, Replica, expiry, lease, listener, reconfig};
+use crate::admin::cluster_status::LastSurvey;
+use crate::admin::reconfig;
+use crate::net::listener;
+use crate::net::listener::Admissions;
+use crate::session::expiry;
+use crate::session::lease;
+use crate::{Ports, Replica};
 
 /// Serves clients from a [`Replica`].
 pub struct Server {
@@ -128,7 +132,7 @@ impl Server {
             // Their clients would rather have a session that can write.
             let state = self.replica.state.read();
             state
-                .links
+                .connections
                 .values()
                 .filter(|link| link.pipeline.lock().is_read_only)
                 .for_each(|link| link.close());
@@ -139,7 +143,7 @@ impl Server {
     pub fn stop_serving(&self) {
         self.serving.send_replace(false);
         self.replica.attaching.lock().clear();
-        self.replica.state.read().links.values().for_each(|link| link.close());
+        self.replica.state.read().connections.values().for_each(|link| link.close());
     }
 
     pub(crate) fn new_connection_id(&self) -> ConnectionId {

@@ -1,7 +1,7 @@
 //! The state machine's durable form: its pages in sled, and a manifest that commits them.
 //!
 //! Each page has two places. A checkpoint writes changed pages into their spare places, in as many
-//! sittings as it takes to keep memory low, and then a manifest that names every page's place and
+//! write batches as it takes to keep memory low, and then a manifest that names every page's place and
 //! checksum. Until that manifest is synced the previous checkpoint stands, whole.
 
 use std::collections::BTreeMap;
@@ -23,11 +23,11 @@ const MANIFEST_MAGIC: &Magic = b"zabra-cp";
 /// A file among sled's which says that a write came upon damage, in a place that a start does not read.
 const SUSPECT_FILE: &str = "suspect";
 
-/// sled holds all that one sitting writes in memory, a few times over.
-const SITTING_BYTES: usize = 8 << 20;
+/// sled holds all that one write batch writes in memory, a few times over.
+const WRITE_BATCH_BYTES: usize = 8 << 20;
 
 /// Past about twice this many writes, sled starts a compaction on rayon's global pool.
-const SITTING_PAGES: usize = 500;
+const WRITE_BATCH_PAGES: usize = 500;
 
 /// The newest complete checkpoint in a directory.
 pub struct Checkpoint {
@@ -131,7 +131,7 @@ impl Checkpoint {
         self.create_if_missing()?;
         let mut pages = pages.peekable();
         while pages.peek().is_some() {
-            with_database(&self.path, |db| self.write_sitting(db, &mut pages, &mut kept))?;
+            with_database(&self.path, |db| self.write_batch(db, &mut pages, &mut kept))?;
         }
         faults::crash_point("checkpoint-written");
         let manifest = Manifest { head: Some(head), pages: kept.values().copied().collect() };
@@ -142,7 +142,7 @@ impl Checkpoint {
         let gone: Vec<u64> = self.pages.keys().copied().filter(|key| !kept.contains_key(key)).collect();
         (self.head, self.pages) = (manifest.head, kept);
         // Emptied rather than removed: page numbers come back, and sled then never has to merge leaves.
-        for keys in gone.chunks(SITTING_PAGES / 2) {
+        for keys in gone.chunks(WRITE_BATCH_PAGES / 2) {
             let mut places = keys.iter().flat_map(|&key| [place(key, false), place(key, true)]);
             with_database(&self.path, |db| places.try_for_each(|place| db.insert(&place, &[])))?;
         }
@@ -162,14 +162,14 @@ impl Checkpoint {
         files::rename_durably(&draft, &self.path)
     }
 
-    fn write_sitting(
+    fn write_batch(
         &self,
         db: &Database<'_>,
         pages: &mut impl Iterator<Item = Result<Page, StoreError>>,
         kept: &mut BTreeMap<u64, StoredPage>,
     ) -> Result<(), StoreError> {
         let mut written = 0;
-        for page in pages.take(SITTING_PAGES) {
+        for page in pages.take(WRITE_BATCH_PAGES) {
             let Page { key, bytes } = page?;
             if bytes.is_empty() {
                 kept.remove(&key);
@@ -179,7 +179,7 @@ impl Checkpoint {
             db.insert(&place(key, second_place), &bytes)?;
             kept.insert(key, StoredPage { key, second_place, checksum: xxh3_64(&bytes) });
             written += bytes.len();
-            if written >= SITTING_BYTES {
+            if written >= WRITE_BATCH_BYTES {
                 break;
             }
         }

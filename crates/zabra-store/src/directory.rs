@@ -13,13 +13,13 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 use zabra_host::fs::{self, Access, File, disk};
-use zabra_proto::Nameplate;
+use zabra_proto::MemberIdentity;
 
 use crate::error::At;
 use crate::files::{self, Magic, exists, if_present};
 use crate::{Checkpoint, Log, Note, Notes, StoreError};
 
-const NAMEPLATE_MAGIC: &Magic = b"zabra-id";
+const IDENTITY_MAGIC: &Magic = b"zabra-id";
 
 /// A data directory that this process has locked.
 pub struct DataDirectory {
@@ -38,7 +38,7 @@ impl Drop for DataDirectory {
 /// The contents of a data directory, open.
 pub struct Store {
     /// Who this directory is.
-    pub nameplate: Nameplate,
+    pub identity: MemberIdentity,
     /// The log.
     pub log: Log,
     /// The checkpoint.
@@ -65,7 +65,7 @@ impl DataDirectory {
         Ok(Self { root, log_root, locks })
     }
 
-    fn nameplate_path(&self) -> PathBuf {
+    fn identity_path(&self) -> PathBuf {
         self.root.join("nameplate")
     }
 
@@ -115,7 +115,7 @@ impl DataDirectory {
 
     /// Whether this directory holds nothing of any ensemble, or has given up what it held.
     pub fn is_blank(&self) -> Result<bool, StoreError> {
-        let is_abandoned = self.read_nameplate().is_ok_and(|plate| plate.is_some_and(|plate| plate.run == 0));
+        let is_abandoned = self.read_identity().is_ok_and(|plate| plate.is_some_and(|plate| plate.run == 0));
         Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !exists(&self.checkpoint_path())?))
     }
 
@@ -128,27 +128,27 @@ impl DataDirectory {
     /// Opens the log and checkpoint of `member_id`, and counts the start. A directory that has never been
     /// used takes `fresh_raft_id`.
     pub fn open(&self, member_id: u64, fresh_raft_id: u64) -> Result<Store, StoreError> {
-        let mut nameplate = match self.read_nameplate()? {
-            Some(nameplate) => nameplate,
+        let mut identity = match self.read_identity()? {
+            Some(identity) => identity,
             None if self.is_blank()? => {
-                Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: false }
+                MemberIdentity { member_id, raft_id: fresh_raft_id, run: 0, healing: false }
             }
-            None => return Err(StoreError::damaged(&self.nameplate_path(), "it is missing")),
+            None => return Err(StoreError::damaged(&self.identity_path(), "it is missing")),
         };
-        if nameplate.member_id != member_id {
+        if identity.member_id != member_id {
             return Err(StoreError::WrongMember {
                 path: self.root.clone(),
-                found: nameplate.member_id,
+                found: identity.member_id,
                 expected: member_id,
             });
         }
-        if nameplate.run == 0 {
-            self.start_afresh(&nameplate)?;
+        if identity.run == 0 {
+            self.start_afresh(&identity)?;
         }
-        let notes = self.notes(nameplate.raft_id);
+        let notes = self.notes(identity.raft_id);
         let checkpoint = Checkpoint::open(self.checkpoint_path())?;
         let checkpointed = checkpoint.head().and_then(|head| head.applied);
-        let log = Log::open(&self.log_path(), nameplate.raft_id, checkpointed, &notes.doubt)?;
+        let log = Log::open(&self.log_path(), identity.raft_id, checkpointed, &notes.doubt)?;
         if checkpointed.map(|id| id.index) < log.purged().map(|id| id.index) {
             return Err(StoreError::damaged(
                 checkpoint.path(),
@@ -157,22 +157,22 @@ impl DataDirectory {
         }
         if_present(disk().remove_directory(&self.spool_path())).at(&self.spool_path())?;
         files::create_private_directory(&self.spool_path())?;
-        nameplate.run += 1;
-        self.write_nameplate(&nameplate)?;
-        Ok(Store { nameplate, log, checkpoint, notes })
+        identity.run += 1;
+        self.write_identity(&identity)?;
+        Ok(Store { identity, log, checkpoint, notes })
     }
 
     /// Gives up the contents, so that the next [`Self::open`] finds a blank directory under a new Raft id.
     /// They are kept as `log.old`, `checkpoint.old` and `nameplate.old`, in place of any earlier ones.
     pub fn abandon(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
-        if let Ok(Some(nameplate @ Nameplate { run: 1.., .. })) = self.read_nameplate() {
-            write_nameplate_at(&self.nameplate_path().with_extension("old"), &nameplate)?;
+        if let Ok(Some(identity @ MemberIdentity { run: 1.., .. })) = self.read_identity() {
+            write_identity_at(&self.identity_path().with_extension("old"), &identity)?;
         }
-        self.write_nameplate(&Nameplate { member_id, raft_id: fresh_raft_id, run: 0, healing: true })
+        self.write_identity(&MemberIdentity { member_id, raft_id: fresh_raft_id, run: 0, healing: true })
     }
 
-    /// Can be interrupted anywhere and repeated: the nameplate says `run: 0` until it is over.
-    fn start_afresh(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
+    /// Can be interrupted anywhere and repeated: the identity says `run: 0` until it is over.
+    fn start_afresh(&self, identity: &MemberIdentity) -> Result<(), StoreError> {
         let (log, checkpoint) = (self.log_path(), self.checkpoint_path());
         let log_is_used = !Log::is_unused(&log)?;
         for (path, is_used) in [(&checkpoint, exists(&checkpoint)?), (&log, log_is_used)] {
@@ -183,23 +183,23 @@ impl DataDirectory {
                 crate::faults::crash_point("data-set-aside");
             }
         }
-        let Notes { doubt, distrust, founded_alone } = self.notes(nameplate.raft_id);
+        let Notes { doubt, distrust, founded_alone } = self.notes(identity.raft_id);
         [doubt, distrust, founded_alone].iter().try_for_each(Note::remove)?;
-        Log::create(&log, nameplate.raft_id)
+        Log::create(&log, identity.raft_id)
     }
 
-    fn read_nameplate(&self) -> Result<Option<Nameplate>, StoreError> {
-        let path = self.nameplate_path();
+    fn read_identity(&self) -> Result<Option<MemberIdentity>, StoreError> {
+        let path = self.identity_path();
         let Some(sealed) = if_present(fs::read(&path)).at(&path)? else { return Ok(None) };
-        let body = files::unseal(NAMEPLATE_MAGIC, &sealed, &path)?;
-        Nameplate::decode(body).map(Some).map_err(|error| StoreError::damaged(&path, error))
+        let body = files::unseal(IDENTITY_MAGIC, &sealed, &path)?;
+        MemberIdentity::decode(body).map(Some).map_err(|error| StoreError::damaged(&path, error))
     }
 
-    fn write_nameplate(&self, nameplate: &Nameplate) -> Result<(), StoreError> {
-        write_nameplate_at(&self.nameplate_path(), nameplate)
+    fn write_identity(&self, identity: &MemberIdentity) -> Result<(), StoreError> {
+        write_identity_at(&self.identity_path(), identity)
     }
 }
 
-fn write_nameplate_at(path: &Path, nameplate: &Nameplate) -> Result<(), StoreError> {
-    files::write_atomically(path, &files::seal(NAMEPLATE_MAGIC, &nameplate.encode_to_vec())).map(drop)
+fn write_identity_at(path: &Path, identity: &MemberIdentity) -> Result<(), StoreError> {
+    files::write_atomically(path, &files::seal(IDENTITY_MAGIC, &identity.encode_to_vec())).map(drop)
 }

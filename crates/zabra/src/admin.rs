@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use zabra_consensus::{MemberChange, Operator, Order, OrderError, Secret};
+use zabra_consensus::{AdminRequest, AdminRequestError, MemberChange, Operator, Secret};
 use zabra_host::entropy::random;
 use zabra_host::fs::{self, Access, File, Kind, disk};
 use zabra_host::net;
@@ -40,12 +40,12 @@ pub enum AdminError {
     Backup(String),
 }
 
-fn from_order_error(error: OrderError) -> AdminError {
+fn from_order_error(error: AdminRequestError) -> AdminError {
     match error {
-        OrderError::Invalid(reason) | OrderError::NoQuorum(reason) | OrderError::WrongVersion(reason) => {
-            AdminError::Refused(reason)
-        }
-        OrderError::Unanswered(reason) => AdminError::OutcomeUnknown(reason),
+        AdminRequestError::Invalid(reason)
+        | AdminRequestError::NoQuorum(reason)
+        | AdminRequestError::WrongVersion(reason) => AdminError::Refused(reason),
+        AdminRequestError::Unanswered(reason) => AdminError::OutcomeUnknown(reason),
     }
 }
 
@@ -117,7 +117,7 @@ impl Admin {
         Err(AdminError::Unreachable(causes.join("; ")))
     }
 
-    async fn order(&self, order: Order) -> Result<(), AdminError> {
+    async fn order(&self, order: AdminRequest) -> Result<(), AdminError> {
         self.connect().await?.order(order).await.map_err(from_order_error)
     }
 
@@ -126,22 +126,22 @@ impl Admin {
     pub async fn add_member(&self, member: impl Into<Member>) -> Result<(), AdminError> {
         let member = member.into();
         member.check_address().map_err(AdminError::Refused)?;
-        self.order(Order::Add(member.to_consensus())).await
+        self.order(AdminRequest::Add(member.to_consensus())).await
     }
 
     /// Lets an observer vote. It must be up.
     pub async fn promote_member(&self, id: u64) -> Result<(), AdminError> {
-        self.order(Order::Promote(id)).await
+        self.order(AdminRequest::Promote(id)).await
     }
 
     /// Removes a member, unless too few working voters would be left. A leader hands over first.
     pub async fn remove_member(&self, id: u64) -> Result<(), AdminError> {
-        self.order(Order::Change(MemberChange { remove: vec![id], ..MemberChange::default() })).await
+        self.order(AdminRequest::Change(MemberChange { remove: vec![id], ..MemberChange::default() })).await
     }
 
     /// Hands the leadership to a voter, or with `None` to any other that is up.
     pub async fn transfer_leader(&self, to: Option<u64>) -> Result<(), AdminError> {
-        self.order(Order::Transfer(to)).await
+        self.order(AdminRequest::Transfer(to)).await
     }
 
     /// Saves the whole tree as of one zxid, which it returns, while the ensemble goes on. The file holds

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::Closer;
-use zabra_consensus::{Config, Consensus, Failure, Outbox, Storage};
+use zabra_consensus::{Config, Consensus, Failure, MemberFiles, ProposalQueue};
 use zabra_host::task::{Spawner, Tasks};
 use zabra_host::thread::start_executor;
 use zabra_server::{Ports, Replica, Server, Settings};
@@ -140,7 +140,7 @@ async fn shut_down(server: &Server, clients: &Clients, how: Stop) {
 
 /// Stops a member that has failed. If starting over can heal it, this prepares the files for that, and otherwise it
 /// returns the failure.
-async fn give_up(server: &Server, storage: Storage, failure: Failure) -> Result<(), Failure> {
+async fn give_up(server: &Server, storage: MemberFiles, failure: Failure) -> Result<(), Failure> {
     server.stop_serving();
     let prepared = match &failure {
         Failure::Distrusted(cause) => storage.distrust(cause),
@@ -157,9 +157,9 @@ async fn give_up(server: &Server, storage: Storage, failure: Failure) -> Result<
 
 /// A member's open files, and the tree that has been loaded from them.
 struct Data {
-    storage: Storage,
+    storage: MemberFiles,
     replica: Arc<Replica>,
-    outbox: Arc<Outbox>,
+    proposals: Arc<ProposalQueue>,
 }
 
 impl Data {
@@ -169,13 +169,13 @@ impl Data {
         directory: &Arc<DataDirectory>,
         stop: &mut oneshot::Receiver<Stop>,
     ) -> Result<Option<Self>, NodeError> {
-        let outbox = Arc::new(Outbox::default());
-        let replica = Arc::new(Replica::new(plan.settings.clone(), outbox.clone()));
+        let proposals = Arc::new(ProposalQueue::default());
+        let replica = Arc::new(Replica::new(plan.settings.clone(), proposals.clone()));
         let opened = tokio::select! {
-            opened = Storage::open(&plan.config, directory.clone(), &*replica) => opened,
+            opened = MemberFiles::open(&plan.config, directory.clone(), &*replica) => opened,
             _ = stop => return Ok(None),
         };
-        Ok(Some(Self { storage: opened.map_err(NodeError::from_failure)?, replica, outbox }))
+        Ok(Some(Self { storage: opened.map_err(NodeError::from_failure)?, replica, proposals }))
     }
 
     /// Replicates the data and serves it, for as long as `tasks` run.
@@ -185,13 +185,13 @@ impl Data {
         listeners: &Listeners,
         tasks: &mut Tasks,
     ) -> Result<Arc<Server>, NodeError> {
-        let Self { storage, replica, outbox } = self;
+        let Self { storage, replica, proposals } = self;
         let ports = Ports::plain(listeners.clients.clone());
         #[cfg(feature = "tls")]
         let ports = Ports { secure: listeners.tls_clients.clone(), tls: plan.tls.clone(), ..ports };
         let peers = listeners.peers.clone();
         let consensus =
-            Consensus::start(&plan.config, storage, peers, replica.clone(), outbox.clone(), tasks).await;
+            Consensus::start(&plan.config, storage, peers, replica.clone(), proposals.clone(), tasks).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server = Server::start(plan.config.clone(), replica.clone(), consensus, ports, tasks);
         #[cfg(feature = "http")]

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use zabra_consensus::{Config, Failure, Storage};
+use zabra_consensus::{Config, Failure, MemberFiles};
 use zabra_host::entropy::secret_bytes;
 use zabra_proto::Head;
 use zabra_server::Replica;
@@ -104,9 +104,9 @@ fn read_backup(path: &Path) -> Result<OldData, Failure> {
     Ok(OldData { head, tree })
 }
 
-async fn salvage(config: &Config) -> Result<(Storage, OldData), Failure> {
+async fn salvage(config: &Config) -> Result<(MemberFiles, OldData), Failure> {
     let replica = Arc::new(Replica::new(Settings::default(), Arc::default()));
-    let (storage, head, mut pages) = Storage::salvage(config, replica).await?;
+    let (storage, head, mut pages) = MemberFiles::salvage(config, replica).await?;
     let tree = decode_tree(head.machine.clone(), &mut pages)?;
     Ok((storage, OldData { head, tree }))
 }

@@ -26,6 +26,8 @@ pub struct Stage<'a> {
     pub recorder: &'a Recorder,
     pub members: Vec<String>,
     pub is_over: AtomicBool,
+    /// How many times longer than usual the clients pause between two steps.
+    pub slowness: u64,
     /// For each client, when it began the last thing that it succeeded in.
     pub last_success: Vec<AtomicU64>,
 }
@@ -34,7 +36,7 @@ impl<'a> Stage<'a> {
     /// A stage for `clients` clients, and one more that prepares and concludes.
     pub fn new(recorder: &'a Recorder, members: Vec<String>, clients: usize) -> Self {
         let last_success = (0..=clients).map(|_| AtomicU64::new(0)).collect();
-        Self { recorder, members, is_over: AtomicBool::new(false), last_success }
+        Self { recorder, members, is_over: AtomicBool::new(false), slowness: 1, last_success }
     }
 }
 
@@ -93,6 +95,7 @@ impl<'a> Session<'a> {
 
     /// Pauses for about `mean_ms`, and says whether the run goes on. Now and then it leaves its member.
     pub async fn goes_on_after(&mut self, mean_ms: u64) -> bool {
+        let mean_ms = mean_ms * self.stage.slowness;
         sleep(Duration::from_millis(self.random.u64(..=2 * mean_ms))).await;
         if self.random.u64(..4000) < mean_ms {
             self.hang_up();

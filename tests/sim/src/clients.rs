@@ -40,7 +40,10 @@ impl Clients {
         let scripts: Vec<_> =
             plan.workloads.iter().flat_map(|it| it.clients.iter().map(|script| (it.name, script))).collect();
         let members = (1..=cluster.newcomer()).map(client_address).collect();
-        let stage = &*Box::leak(Box::new(Stage::new(recorder, members, scripts.len())));
+        let stage = &*Box::leak(Box::new(Stage {
+            slowness: plan.slowness,
+            ..Stage::new(recorder, members, scripts.len())
+        }));
         let running = Rc::new(Cell::new(false));
         let has_begun = running.clone();
         spawn_on(0, async move {

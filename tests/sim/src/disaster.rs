@@ -11,7 +11,7 @@ use zabra::{Client, CreateMode, Error};
 use zabra_host::fs::{self, Access, File};
 use zabra_host::time::timeout;
 
-use crate::cluster::{Cluster, Members, admin, connect_string};
+use crate::cluster::{Cluster, LOG_DIR, Members, admin, connect_string};
 use crate::effects::{Effect, MemberFault};
 use crate::run::{ENSEMBLE_PATIENCE, demand_all_members, write_through};
 use crate::trace;
@@ -72,6 +72,24 @@ async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow
         let (client, due) = (connect(cluster).await?, if is_restore { "/backed-up" } else { &latest });
         anyhow::ensure!(client.exists(due).await?.is_some(), "{due} is lost");
         demand_all_members(cluster).await;
+    }
+    if members.len() == 1 {
+        damage_a_single_server(cluster).await?;
+    }
+    Ok(())
+}
+
+/// With nobody to heal it, a server whose log is damaged must stop, unless it has lost nothing.
+async fn damage_a_single_server(cluster: &'static Cluster) -> anyhow::Result<()> {
+    connect(cluster).await?.create("/last", "", CreateMode::Persistent).await?;
+    let down = cluster.effects.begin(&[Effect::Member(1, MemberFault::Down)]);
+    cluster.terminate(1);
+    wait(Duration::from_secs(1)).await;
+    disk::flip_a_bit(1, &Path::new(LOG_DIR).join("zabra/log"));
+    cluster.effects.end(down);
+    wait(Duration::from_secs(2)).await;
+    if cluster.is_ready(1) {
+        anyhow::ensure!(connect(cluster).await?.exists("/last").await?.is_some(), "a damaged log is served");
     }
     Ok(())
 }

@@ -43,6 +43,9 @@ struct Arguments {
     /// Finds the fewest of a failing seed's faults that still make it fail
     #[arg(long, requires = "seed")]
     shrink: bool,
+    /// Runs only the seeds that have these faults and workloads, or flood, disaster, or a size such as 5-voters
+    #[arg(long, value_delimiter = ',', requires = "seeds")]
+    having: Vec<String>,
     /// How many seeds run at once; by default, one for each core
     #[arg(long)]
     jobs: Option<usize>,
@@ -70,6 +73,7 @@ fn is_well(arguments: Arguments) -> bool {
     let Some(seed) = arguments.seed else {
         let batch = Batch {
             seeds: arguments.seeds.unwrap_or_default(),
+            having: arguments.having,
             jobs: arguments
                 .jobs
                 .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),

@@ -39,6 +39,8 @@ pub struct Plan {
     /// Those of the founding members, and of one that an operator may add.
     pub members: Vec<MemberPlan>,
     pub workloads: Vec<&'static Workload>,
+    /// How many times longer than usual their clients pause. Some faults show only in an ensemble that is nearly idle.
+    pub slowness: u64,
     /// Whether one more client writes 40 MiB a second.
     pub has_flood: bool,
     pub strikes: Vec<Strike>,
@@ -88,11 +90,23 @@ impl Plan {
             observers,
             members,
             workloads,
+            slowness: pick(random, &[1, 3, 6, 12]),
             has_flood,
             strikes,
             storm,
             has_disaster: random.u8(..8) == 0,
         }
+    }
+}
+
+impl Plan {
+    /// Whether it has the workload or the fault called `name`, or is as `flood`, `disaster` or `5-voters` says.
+    pub fn has(&self, name: &str) -> bool {
+        self.strikes.iter().any(|strike| strike.fault.name == name)
+            || self.workloads.iter().any(|workload| workload.name == name)
+            || (self.has_flood && name == "flood")
+            || (self.has_disaster && name == "disaster")
+            || name == format!("{}-voters", self.voters)
     }
 }
 

@@ -68,6 +68,8 @@ pub fn shrink(seed: u64) {
 
 pub struct Batch {
     pub seeds: Range<u64>,
+    /// Seeds whose plan lacks any of these are passed over.
+    pub having: Vec<String>,
     pub jobs: usize,
     /// No seed is begun after this long.
     pub time_limit: Option<Duration>,
@@ -89,9 +91,10 @@ impl Batch {
         let (seeds, totals, is_over) =
             (Mutex::new(self.seeds), Mutex::new(Totals::default()), AtomicBool::new(false));
         let began = Instant::now();
+        let is_wanted = |&seed: &u64| self.having.iter().all(|name| Plan::of(seed).has(name));
         let next_seed = || {
             let has_time = self.time_limit.is_none_or(|limit| began.elapsed() < limit);
-            seeds.lock().next().filter(|_| has_time && !is_over.load(Ordering::Relaxed))
+            seeds.lock().find(is_wanted).filter(|_| has_time && !is_over.load(Ordering::Relaxed))
         };
         let work = || {
             while let Some(seed) = next_seed() {
@@ -99,7 +102,7 @@ impl Batch {
                 let report = run_apart(seed, &[]);
                 if let Some(violation) = report.violations.first() {
                     println!("seed {seed} breaks {violation}\n    tests/sim/run --seed {seed} --timeline");
-                    is_over.store(self.stops_at_first_failure, Ordering::Relaxed);
+                    is_over.fetch_or(self.stops_at_first_failure, Ordering::Relaxed);
                 }
                 totals.lock().add(report, started.elapsed());
             }

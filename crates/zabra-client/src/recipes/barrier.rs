@@ -39,8 +39,8 @@ impl Barrier {
     /// Waits until it is open, or has been open at any time since this call. Cancelling has no effect.
     pub async fn wait(&self) -> Result<(), Error> {
         let client = &self.client;
-        let since = client.persist(|| self.read_last_reset()).await?;
-        client.persist(|| self.wait_in(client, since)).await
+        let since = client.retry(|| self.read_last_reset()).await?;
+        client.retry(|| self.wait_in(client, since)).await
     }
 
     /// Without the sync, a reset from before this call could pass for one after it.
@@ -74,8 +74,8 @@ impl Barrier {
         let first_arrival = std::sync::OnceLock::new();
         // The znode remembers the last reset, so it must not be a container, which goes with its last child.
         let create = || self.client.create_all(&self.path, [], CreateMode::Persistent);
-        if self.client.persist(|| self.client.exists(&self.path)).await?.is_none() {
-            self.client.persist(create).await.tolerate(Code::NodeExists)?;
+        if self.client.retry(|| self.client.exists(&self.path)).await?.is_none() {
+            self.client.retry(create).await.tolerate(Code::NodeExists)?;
         }
         let attempt = || async {
             // A party that has already passed must not count in the next round.
@@ -87,11 +87,11 @@ impl Barrier {
             let ticket = Ticket::take(&self.client, &self.path, PARTY, &[]).await?;
             let arrived = *first_arrival.get_or_init(|| ticket.node.czxid);
             let client = &ticket.node.client;
-            client.persist(|| self.open_if_full(client, parties, arrived)).await?;
-            client.persist(|| self.wait_in(client, arrived)).await?;
+            client.retry(|| self.open_if_full(client, parties, arrived)).await?;
+            client.retry(|| self.wait_in(client, arrived)).await?;
             ticket.node.delete().await
         };
-        self.client.persist(attempt).await
+        self.client.retry(attempt).await
     }
 
     /// Opens it if `parties` are waiting, unless it has been reset since the write `arrived`.
@@ -127,7 +127,7 @@ impl Barrier {
     /// Opens it. If cancelled, it may still open.
     pub async fn open(&self) -> Result<(), Error> {
         let create = || self.client.create_all(&self.open_path, [], CreateMode::Persistent);
-        self.client.persist(create).await.tolerate(Code::NodeExists).map(drop)
+        self.client.retry(create).await.tolerate(Code::NodeExists).map(drop)
     }
 
     /// Closes it again. Whoever was waiting while it was open still passes. If cancelled, it may still close.
@@ -138,6 +138,6 @@ impl Barrier {
             let (data, _) = client.get(&self.path).await?;
             client.transaction().delete(&self.open_path).set(&self.path, data).commit().await
         };
-        client.persist(attempt).await.tolerate(Code::NoNode).map(drop)
+        client.retry(attempt).await.tolerate(Code::NoNode).map(drop)
     }
 }

@@ -45,8 +45,8 @@ impl Client {
                 return Live::following(self, stream?, absorb).await;
             }
         }
-        let notices = self.persist(|| self.watch_recursive(path)).await?;
-        let first = self.persist(|| read_subtree(self, path)).await?;
+        let notices = self.retry(|| self.watch_recursive(path)).await?;
+        let first = self.retry(|| read_subtree(self, path)).await?;
         Ok(Live::spawn(self, first, |publisher| follow(self.clone(), path.to_owned(), notices, publisher)))
     }
 }
@@ -65,10 +65,10 @@ async fn follow(
             Notice::Missed => None,
         });
         let Some(paths) = named.collect::<Option<Vec<String>>>() else {
-            publisher.publish(client.persist(|| read_subtree(&client, &root)).await?);
+            publisher.publish(client.retry(|| read_subtree(&client, &root)).await?);
             continue;
         };
-        let values = client.persist(|| read_all(&client, &paths)).await?;
+        let values = client.retry(|| read_all(&client, &paths)).await?;
         publisher.update(|tree| {
             paths
                 .into_iter()

@@ -21,7 +21,7 @@ impl Client {
 impl Counter {
     /// Its value, with every acknowledged change in it. Cancelling has no effect.
     pub async fn get(&self) -> Result<i64, Error> {
-        self.client.persist(|| self.client.sync()).await?;
+        self.client.retry(|| self.client.sync()).await?;
         Ok(self.read().await?.0)
     }
 
@@ -54,7 +54,7 @@ impl Counter {
 
     /// The value, and the znode's version if it exists.
     async fn read(&self) -> Result<(i64, Option<i32>), Error> {
-        let found = self.client.persist(|| self.client.get(&self.path)).await.tolerate(Code::NoNode)?;
+        let found = self.client.retry(|| self.client.get(&self.path)).await.tolerate(Code::NoNode)?;
         let Some((data, stat)) = found else { return Ok((0, None)) };
         match data[..].try_into() {
             Ok(bytes) => Ok((i64::from_be_bytes(bytes), Some(stat.version))),

@@ -69,7 +69,7 @@ impl Group {
             data: Bytes::copy_from_slice(data.as_ref()),
         };
         let deadline = Instant::now() + 2 * self.client.session_timeout();
-        let node = self.client.persist(|| seat.take(Some(deadline))).await?;
+        let node = self.client.retry(|| seat.take(Some(deadline))).await?;
         let ((leave, leaving), (has_left, left)) = (oneshot::channel(), oneshot::channel());
         self.client
             .session()
@@ -99,7 +99,7 @@ impl Group {
 
     /// Removes the group and all its members. If cancelled, some may be left.
     pub async fn delete(&self) -> Result<(), Error> {
-        self.client.persist(|| self.client.delete_all(&self.path)).await.tolerate(Code::NoNode).map(drop)
+        self.client.retry(|| self.client.delete_all(&self.path)).await.tolerate(Code::NoNode).map(drop)
     }
 
     async fn with_data(&self, names: Vec<String>) -> Result<Members, Error> {
@@ -151,7 +151,7 @@ impl Seat {
             match client.create_all(&path, &data, CreateMode::Ephemeral).await.tolerate(Code::NodeExists) {
                 Ok(Some(created)) => return Ok(Some(Owned::named(client, path, &created.stat))),
                 Ok(None) if may_be_ours => {
-                    let stat = client.persist(|| client.exists(&path)).await?;
+                    let stat = client.retry(|| client.exists(&path)).await?;
                     let ours = stat.filter(|stat| Some(stat.ephemeral_owner) == client.pinned);
                     return Ok(ours.map(|stat| Owned::named(client, path, &stat)));
                 }
@@ -172,14 +172,14 @@ impl Seat {
                 gone = node.gone() => gone,
             };
             // An expiry may show first as the znode's deletion, so the session is asked as well.
-            let is_same_session = gone.is_ok() && node.client.persist(|| node.client.sync()).await.is_ok();
+            let is_same_session = gone.is_ok() && node.client.retry(|| node.client.sync()).await.is_ok();
             node.forget();
             if is_same_session {
                 return Ok(());
             }
             node = tokio::select! {
                 _ = &mut leaving => return Ok(()),
-                node = self.client.persist(|| self.take(None)) => match node {
+                node = self.client.retry(|| self.take(None)) => match node {
                     Err(Error::Closed) => return Ok(()),
                     node => node.inspect_err(|error| tracing::warn!("cannot join the group again: {error}"))?,
                 },

@@ -26,7 +26,7 @@ pub struct Guard {
 impl Client {
     pub(super) fn tenure(&self) -> Option<Tenure> {
         let session = self.session();
-        session.check_tenure(&mut session.books.lock())
+        session.check_tenure(&mut session.inner.lock())
     }
 }
 

@@ -86,7 +86,7 @@ impl<T: Clone + Send + Sync + 'static> Live<T> {
         T: PartialEq,
         F: Future<Output = Result<(T, Watch), Error>> + Send,
     {
-        let (first, mut changed) = client.persist(|| read(client.clone())).await?;
+        let (first, mut changed) = client.retry(|| read(client.clone())).await?;
         let client = client.clone();
         Ok(Self::spawn(&client.clone(), first, |publisher| async move {
             loop {
@@ -94,7 +94,7 @@ impl<T: Clone + Send + Sync + 'static> Live<T> {
                     client.recover(error).await?;
                 }
                 let value;
-                (value, changed) = client.persist(|| read(client.clone())).await?;
+                (value, changed) = client.retry(|| read(client.clone())).await?;
                 publisher.publish(value);
             }
         }))

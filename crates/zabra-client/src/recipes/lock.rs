@@ -56,7 +56,7 @@ impl Contest<'_> {
             self.stand(client, ticket, may_wait).await
         };
         loop {
-            match client.persist(attempt).await? {
+            match client.retry(attempt).await? {
                 Turn::Held(guard) => return Ok(Some(guard)),
                 Turn::Declined(ticket) => return ticket.node.delete().await.map(|()| None),
                 Turn::Removed => {}
@@ -68,7 +68,7 @@ impl Contest<'_> {
         let client = ticket.node.client.clone();
         loop {
             let tenure = client.tenure();
-            let names = client.persist(|| client.children(self.directory)).await.tolerate(Code::NoNode)?;
+            let names = client.retry(|| client.children(self.directory)).await.tolerate(Code::NoNode)?;
             let Some((ahead, behind)) = ticket.place_in(names.unwrap_or_default(), self.rivals) else {
                 return Ok(Turn::Removed);
             };
@@ -80,13 +80,13 @@ impl Contest<'_> {
             match (blocker, tenure) {
                 (Some(_), _) if !may_wait => return Ok(Turn::Declined(ticket)),
                 (Some(blocker), _) => {
-                    client.persist(|| self.wait_for(&client, &ticket, blocker, ahead.len())).await?
+                    client.retry(|| self.wait_for(&client, &ticket, blocker, ahead.len())).await?
                 }
                 (None, Some(tenure)) if client.tenure() == Some(tenure) => {
                     if behind > 0 && matches!(self.rule, Rule::AmongFirst(_)) {
                         // Tells the next in line that it is now the one to watch for a free permit.
                         client
-                            .persist(|| client.set(&ticket.node.path, self.data))
+                            .retry(|| client.set(&ticket.node.path, self.data))
                             .await
                             .tolerate(Code::NoNode)?;
                     }

@@ -47,7 +47,7 @@ impl Owned {
                 }
                 client.delete(&path).await.tolerate(Code::NoNode).map(drop)
             };
-            match client.persist(attempt).await {
+            match client.retry(attempt).await {
                 Err(Error::SessionExpired | Error::Closed) => Ok(()),
                 outcome => outcome,
             }
@@ -66,7 +66,7 @@ impl Owned {
         let (client, path, czxid) = (self.client.clone(), self.path.clone(), self.czxid);
         async move {
             loop {
-                match client.persist(|| client.get_and_watch(&path)).await.tolerate(Code::NoNode)? {
+                match client.retry(|| client.get_and_watch(&path)).await.tolerate(Code::NoNode)? {
                     Some((_, stat, changed)) if stat.czxid == czxid => changed.await?,
                     _ => return Ok(()),
                 };

@@ -73,12 +73,12 @@ impl Queue {
                 };
             }
         };
-        self.client.persist(attempt).await
+        self.client.retry(attempt).await
     }
 
     /// An item that nobody has taken, if there is one. Cancelling takes none.
     pub async fn try_take(&self) -> Result<Option<Claim>, Error> {
-        Ok(self.client.persist(|| self.claim_any()).await?.ok())
+        Ok(self.client.retry(|| self.claim_any()).await?.ok())
     }
 
     /// A claim, or else a watch for the queue's next change.
@@ -113,12 +113,12 @@ async fn claim(client: Client, item: String) -> Result<Option<(Bytes, Owned)>, E
     let (marker, token) = (format!("{item}{CLAIMED}"), unique_name());
     let attempt =
         || client.transaction().require(&item).create(&marker, &token, CreateMode::Ephemeral).commit();
-    client.persist(attempt).await.tolerate(Code::NoNode).tolerate(Code::NodeExists)?;
+    client.retry(attempt).await.tolerate(Code::NoNode).tolerate(Code::NodeExists)?;
     // The token tells whose it is, even if an attempt's reply was lost.
-    let found = client.persist(|| client.get(&marker)).await.tolerate(Code::NoNode)?;
+    let found = client.retry(|| client.get(&marker)).await.tolerate(Code::NoNode)?;
     let Some((_, stat)) = found.filter(|(holder, _)| *holder == token) else { return Ok(None) };
     let marker = Owned::named(client.clone(), marker, &stat);
-    let found = client.persist(|| client.get(&item)).await.tolerate(Code::NoNode)?;
+    let found = client.retry(|| client.get(&item)).await.tolerate(Code::NoNode)?;
     Ok(found.map(|(data, _)| (data, marker)))
 }
 

@@ -81,7 +81,7 @@ impl Client {
 
     /// Repeats `attempt`, which must be harmless to repeat, through lost connections and, unless the client
     /// is pinned, through new sessions.
-    pub(crate) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
+    pub(crate) async fn retry<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {

@@ -55,7 +55,7 @@ impl Ticket {
                         }
                         Err(error) => client.recover(error).await?,
                     }
-                    if let Some(node) = client.persist(|| find(&client, &directory, &prefix)).await? {
+                    if let Some(node) = client.retry(|| find(&client, &directory, &prefix)).await? {
                         return Ok(Self { node });
                     }
                 }

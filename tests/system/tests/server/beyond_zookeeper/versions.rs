@@ -35,7 +35,7 @@ fn the_data_and_the_backups_of_the_first_release_open_whole() {
 /// Plays a member of a newer release towards a real member.
 struct NewerPeer {
     client: PeerClient<Channel>,
-    greeting: proto::Greeting,
+    peer_info: proto::PeerInfo,
 }
 
 impl NewerPeer {
@@ -43,15 +43,15 @@ impl NewerPeer {
         let secret = std::fs::read(Zabra::operator_of(ensemble).secret_file.unwrap()).unwrap();
         let channel = operator_channel(ensemble.address(member).to_string(), &Secret::new(&secret).unwrap());
         let mut client = PeerClient::new(channel.unwrap());
-        let greeting = client.hello(Nothing {}).await.unwrap().into_inner();
-        Self { client, greeting }
+        let peer_info = client.hello(Nothing {}).await.unwrap().into_inner();
+        Self { client, peer_info }
     }
 
     /// A stream of one message that stays open.
     fn request<T: Send>(&self, message: T) -> tonic::Request<impl stream::Stream<Item = T> + use<T>> {
         let mut request =
             tonic::Request::new(stream::StreamExt::chain(stream::iter([message]), stream::pending()));
-        let recipient = format!("{:x}/{:x}", self.greeting.ensemble, self.greeting.raft_id);
+        let recipient = format!("{:x}/{:x}", self.peer_info.ensemble, self.peer_info.raft_id);
         request.metadata_mut().insert("zabra-to", recipient.parse().unwrap());
         request
     }

@@ -1,0 +1,91 @@
+//! Recent digests of the state, by which members check that they have not diverged.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use zabra_host::time::Instant;
+use zabra_proto::DigestAt;
+
+/// One is kept for each entry, and this many are enough for two busy members to have an index in common.
+const KEPT: usize = 4096;
+
+/// Another member has a different digest than this one, and it is not known yet which of them is right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dispute {
+    /// The log index at which they differ.
+    pub(crate) index: u64,
+    pub(crate) since: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Digests {
+    marks: Mutex<VecDeque<DigestAt>>,
+    pub(crate) dispute: watch::Sender<Option<Dispute>>,
+    pub(crate) mismatches: AtomicU64,
+}
+
+impl Digests {
+    pub(crate) fn record(&self, mark: DigestAt) {
+        let mut marks = self.marks.lock();
+        if marks.len() == KEPT {
+            marks.pop_front();
+        }
+        marks.push_back(mark);
+    }
+
+    pub(crate) fn all(&self) -> Vec<DigestAt> {
+        self.marks.lock().iter().copied().collect()
+    }
+
+    pub(crate) fn latest(&self) -> Option<DigestAt> {
+        self.marks.lock().back().copied()
+    }
+
+    /// Compares with another member's digest, and opens a dispute if they differ.
+    pub(crate) fn compare(&self, theirs: DigestAt) {
+        let ours = {
+            let marks = self.marks.lock();
+            marks.binary_search_by_key(&theirs.index, |mark| mark.index).ok().map(|at| marks[at])
+        };
+        if ours.is_none_or(|ours| ours == theirs) {
+            return;
+        }
+        let dispute = Dispute { index: theirs.index, since: Instant::now() };
+        if self.dispute.send_if_modified(|open| open.is_none() && open.replace(dispute).is_none()) {
+            self.mismatches.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Waits until no dispute is open.
+    pub(crate) async fn undisputed(&self) {
+        _ = self.dispute.subscribe().wait_for(Option::is_none).await;
+    }
+}
+
+/// The digest that `marks` have for a log index.
+pub(crate) fn digest_at(marks: &[DigestAt], index: u64) -> Option<u64> {
+    marks.binary_search_by_key(&index, |mark| mark.index).ok().map(|at| marks[at].digest)
+}
+
+/// Whether two members had the same digest at the last index that both have one for.
+pub(crate) fn agreement(ours: &[DigestAt], theirs: &[DigestAt]) -> Option<bool> {
+    theirs.iter().rev().find_map(|mark| Some(digest_at(ours, mark.index)? == mark.digest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digests_are_compared_only_at_the_same_index() {
+        let marks = |pairs: &[(u64, u64)]| {
+            pairs.iter().map(|&(index, digest)| DigestAt { index, digest }).collect::<Vec<_>>()
+        };
+        let ours = marks(&[(1, 10), (3, 30), (5, 50)]);
+        assert_eq!(agreement(&ours, &marks(&[(3, 30), (4, 40)])), Some(true));
+        assert_eq!(agreement(&ours, &marks(&[(1, 10), (5, 51)])), Some(false));
+        assert_eq!(agreement(&ours, &marks(&[(2, 10), (6, 50)])), None);
+    }
+}

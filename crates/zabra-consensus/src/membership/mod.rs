@@ -1,0 +1,12 @@
+//! Who the members are: founding an ensemble, joining one, and changing its members and its version.
+
+pub(crate) mod address_book;
+pub(crate) mod admin;
+pub(crate) mod bootstrap;
+pub(crate) mod bootstrap_snapshot;
+pub(crate) mod claims;
+pub(crate) mod epoch;
+pub(crate) mod founding;
+pub(crate) mod reconcile;
+pub(crate) mod rules;
+pub(crate) mod upgrade;

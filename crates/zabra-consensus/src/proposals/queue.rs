@@ -1,0 +1,179 @@
+//! A member's commands, from being given until being seen applied.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use zabra_host::time::Instant;
+
+use crate::Histogram;
+
+/// A batch takes no more commands once it is this long.
+const BATCH_BYTES: usize = 128 << 10;
+
+/// With this much unapplied, callers are asked to wait.
+const CAPACITY_BYTES: usize = 4 << 20;
+
+/// Where a member puts the commands it wants replicated.
+///
+/// Commands join an open batch, which is sealed the moment the link to the leader can take it. So batches
+/// grow with load, and none waits to be filled.
+pub struct ProposalQueue {
+    queue: Mutex<Queue>,
+    unapplied_bytes: AtomicUsize,
+    has_commands: Notify,
+    has_room: Notify,
+    /// Its one permit goes to those who wait for room, in the order they came.
+    line: Semaphore,
+    pub(crate) commit_latency: Histogram,
+}
+
+/// The head of the line for a proposal queue that has room. The next in line waits until this is dropped.
+pub struct Admission<'a> {
+    _place: Option<SemaphorePermit<'a>>,
+}
+
+/// A batch has been applied under a number that this proposal queue has not given out.
+#[derive(Debug)]
+pub(crate) struct NeverSent;
+
+impl Default for ProposalQueue {
+    fn default() -> Self {
+        Self {
+            queue: Mutex::default(),
+            unapplied_bytes: AtomicUsize::new(0),
+            has_commands: Notify::new(),
+            has_room: Notify::new(),
+            line: Semaphore::new(1),
+            commit_latency: Histogram::default(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    open: Vec<u8>,
+    /// Batches and when they were sealed, numbered from `confirmed + 1`.
+    sealed: VecDeque<(Bytes, Instant)>,
+    confirmed: u64,
+}
+
+impl Queue {
+    fn seal(&mut self) {
+        self.sealed.push_back((std::mem::take(&mut self.open).into(), Instant::now()));
+    }
+}
+
+impl ProposalQueue {
+    /// Appends whatever `write` adds to the open batch. It is taken even if there is no room.
+    pub fn push(&self, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut queue = self.queue.lock();
+        let length_before = queue.open.len();
+        write(&mut queue.open);
+        self.unapplied_bytes.fetch_add(queue.open.len() - length_before, Ordering::Relaxed);
+        if queue.open.len() >= BATCH_BYTES {
+            queue.seal();
+        }
+        drop(queue);
+        if length_before == 0 {
+            self.has_commands.notify_waiters();
+        }
+    }
+
+    /// Whether callers should hold further commands back until they have an [`Admission`].
+    pub fn is_crowded(&self) -> bool {
+        self.is_full() || self.line.available_permits() == 0
+    }
+
+    fn is_full(&self) -> bool {
+        self.unapplied_bytes.load(Ordering::Relaxed) >= CAPACITY_BYTES
+    }
+
+    /// Waits in line until it is not full. Dropping the future gives up the place.
+    pub async fn admission(&self) -> Admission<'_> {
+        let _place = self.line.acquire().await.ok();
+        loop {
+            let confirmed = self.has_room.notified();
+            if !self.is_full() {
+                return Admission { _place };
+            }
+            confirmed.await;
+        }
+    }
+
+    /// When the oldest unapplied batch was sealed, and the length of all that is unapplied.
+    pub(crate) fn backlog(&self) -> (Option<Instant>, u64) {
+        let oldest = self.queue.lock().sealed.front().map(|&(_, sealed_at)| sealed_at);
+        (oldest, self.unapplied_bytes.load(Ordering::Relaxed) as u64)
+    }
+
+    /// The batches up to `sequence` have been applied.
+    pub(crate) fn confirm(&self, sequence: u64) -> Result<(), NeverSent> {
+        let mut queue = self.queue.lock();
+        let count = sequence.saturating_sub(queue.confirmed) as usize;
+        if count > queue.sealed.len() {
+            return Err(NeverSent);
+        }
+        queue.confirmed += count as u64;
+        let mut freed = 0;
+        for (batch, sealed_at) in queue.sealed.drain(..count) {
+            freed += batch.len();
+            self.commit_latency.record(sealed_at.elapsed(), 1);
+        }
+        drop(queue);
+        if self.unapplied_bytes.fetch_sub(freed, Ordering::Relaxed) >= CAPACITY_BYTES {
+            self.has_room.notify_waiters();
+        }
+        Ok(())
+    }
+
+    /// Every unapplied batch and then every new one, with its sequence number.
+    pub(crate) fn batches(self: Arc<Self>) -> impl Stream<Item = (u64, Bytes)> + Send {
+        stream::unfold((self, 0), |(proposals, sent)| async move {
+            let batch = loop {
+                let pushed = proposals.has_commands.notified();
+                match proposals.batch_after(sent) {
+                    Some(batch) => break batch,
+                    None => pushed.await,
+                }
+            };
+            let sequence = batch.0;
+            Some((batch, (proposals, sequence)))
+        })
+    }
+
+    fn batch_after(&self, sent: u64) -> Option<(u64, Bytes)> {
+        let mut queue = self.queue.lock();
+        let position = sent.saturating_sub(queue.confirmed);
+        if position as usize == queue.sealed.len() && !queue.open.is_empty() {
+            queue.seal();
+        }
+        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.0.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn room_goes_to_whoever_has_waited_longest() {
+        let proposals = ProposalQueue::default();
+        proposals.push(|batch| batch.resize(CAPACITY_BYTES, 0));
+        let (mut first, mut second) = (pin!(proposals.admission()), pin!(proposals.admission()));
+        assert!(first.as_mut().now_or_never().is_none() && second.as_mut().now_or_never().is_none());
+        proposals.confirm(1).unwrap();
+        assert!(proposals.is_crowded() && second.as_mut().now_or_never().is_none());
+        drop(first.now_or_never().unwrap());
+        drop(second.now_or_never().unwrap());
+        assert!(!proposals.is_crowded());
+    }
+}

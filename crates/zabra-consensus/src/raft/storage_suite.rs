@@ -1,0 +1,89 @@
+//! openraft's own conformance suite, against zabra's log and checkpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::StorageError;
+use openraft::testing::log::{StoreBuilder, Suite};
+use tempfile::TempDir;
+use zabra_store::records::{FIRST_VERSION, RecordError, Version};
+use zabra_store::{PageReader, Pages};
+
+use crate::raft::Types;
+use crate::raft::log_store::RaftLog;
+use crate::raft::state_machine::{Signals, StateMachine};
+use crate::{Config, Machine, MemberFiles, Step, Summary};
+
+/// The suite looks only at Raft's own state.
+struct Stateless;
+
+impl Machine for Stateless {
+    fn apply(&self, _: Vec<Step>) -> Result<(), RecordError> {
+        Ok(())
+    }
+
+    fn version_needed_for(&self, _: Bytes) -> Result<Version, RecordError> {
+        Ok(FIRST_VERSION)
+    }
+
+    fn raise_command(&self, _: Version) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn config_version(&self) -> i64 {
+        0
+    }
+
+    fn freeze(&self) -> (Bytes, Pages<'static>) {
+        (Bytes::new(), Box::new(std::iter::empty()))
+    }
+
+    fn freeze_changes(&self) -> (Bytes, Pages<'static>) {
+        self.freeze()
+    }
+
+    fn summary(&self) -> Summary {
+        Summary::default()
+    }
+
+    fn restore(&self, _: Bytes, _: PageReader<'_>) -> Result<(), RecordError> {
+        Ok(())
+    }
+
+    fn renew(&self, _: u64, _: &[i64]) -> Vec<i64> {
+        Vec::new()
+    }
+}
+
+struct OnDisk;
+
+impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDisk {
+    async fn build(&self) -> Result<((MemberFiles, TempDir), RaftLog, StateMachine), StorageError<Types>> {
+        let directory = tempfile::tempdir().unwrap();
+        let config = Config {
+            id: 1,
+            members: Vec::new(),
+            secret: None,
+            data_dir: directory.path().to_owned(),
+            log_dir: directory.path().to_owned(),
+            checkpoint_bytes: None,
+            election_timeout: Duration::from_secs(1),
+            claim_patience: Duration::ZERO,
+            max_version: FIRST_VERSION,
+        };
+        let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
+        let (storage, signals) = (
+            MemberFiles::open(&config, Arc::new(locked), &Stateless).await.unwrap(),
+            Arc::new(Signals::default()),
+        );
+        let log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
+        let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
+        Ok(((storage, directory), log, state))
+    }
+}
+
+#[tokio::test]
+async fn the_store_passes_openrafts_suite() {
+    Suite::test_all(OnDisk).await.unwrap();
+}

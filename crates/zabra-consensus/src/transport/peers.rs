@@ -1,0 +1,195 @@
+//! Connections to the other members.
+
+use std::collections::HashMap;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio_stream::{Stream, StreamExt};
+use tonic::metadata::MetadataValue;
+use tonic::{Request, Response, Status};
+use zabra_host::net;
+use zabra_host::time::timeout;
+use zabra_proto::admin_client::AdminClient;
+use zabra_proto::peer_client::PeerClient;
+use zabra_proto::{self as proto, Nothing, PeerInfo};
+
+use crate::Member;
+use crate::call_error::CallError;
+use crate::raft::RaftId;
+use crate::transport::channel::{Channel, Encrypted};
+use crate::transport::secret::Tls;
+
+/// The metadata that names whom a call is meant for.
+pub(crate) const RECIPIENT_KEY: &str = "zabra-to";
+
+/// The longest message between members: a batch that ends in the longest request there can be.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 512 << 20;
+
+/// How long a connection or a short call may take.
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Each lane is a TCP connection of its own, so that a heartbeat never queues behind data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Control,
+    Bulk,
+}
+
+pub(crate) struct Peers {
+    /// A single node has no secret, and nobody to call.
+    pub(crate) tls: Option<Tls>,
+    pub(crate) configured: Vec<Member>,
+    channels: Mutex<HashMap<(u64, Lane), Route>>,
+}
+
+/// A channel, and the addresses it was made for.
+type Route = (Vec<String>, Channel);
+
+/// A way to call one data directory.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub(crate) client: PeerClient<Channel>,
+    recipient: String,
+}
+
+pub(crate) fn recipient(ensemble: u64, raft_id: RaftId) -> String {
+    format!("{ensemble:x}/{raft_id:x}")
+}
+
+impl Peer {
+    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Ok(recipient) = MetadataValue::try_from(&self.recipient) {
+            request.metadata_mut().insert(RECIPIENT_KEY, recipient);
+        }
+        request
+    }
+}
+
+/// The calls that are not Raft's own.
+impl Peer {
+    pub(crate) async fn join(mut self, request: proto::JoinRequest) -> Result<(), CallError> {
+        answer(self.client.join(request)).await.map(drop)
+    }
+
+    pub(crate) async fn claim(mut self, claim: proto::ClaimRequest) -> Result<(), CallError> {
+        answer(self.client.claim(claim)).await.map(drop)
+    }
+
+    pub(crate) async fn renew(
+        mut self,
+        request: proto::RenewRequest,
+    ) -> Result<proto::RenewResponse, CallError> {
+        let request = self.request(request);
+        answer(self.client.renew(request)).await
+    }
+
+    /// Hands batches to the leader, until it refuses one or the connection ends.
+    pub(crate) async fn forward(
+        mut self,
+        batches: impl Stream<Item = proto::Batch> + Send + 'static,
+    ) -> Result<(), CallError> {
+        let request = self.request(batches);
+        Ok(self.client.forward(request).await.map(drop)?)
+    }
+
+    /// The bytes of the snapshot that the member would found an ensemble from. They end early if the call fails.
+    pub(crate) async fn fetch_seed(mut self) -> Result<impl Stream<Item = Bytes>, CallError> {
+        let request = self.request(Nothing {});
+        let chunks = self.client.fetch_seed(request).await?.into_inner();
+        Ok(chunks.map_while(Result::ok).map(|chunk| chunk.bytes))
+    }
+}
+
+/// Waits for a short call's answer.
+pub(crate) async fn answer<T>(
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, CallError> {
+    let answered =
+        timeout(CALL_TIMEOUT, call).await.map_err(|_| CallError::Unanswered("no answer".to_owned()))?;
+    Ok(answered?.into_inner())
+}
+
+impl Peers {
+    pub(crate) fn new(tls: Option<Tls>, configured: Vec<Member>) -> Self {
+        Self { tls, configured, channels: Mutex::default() }
+    }
+
+    /// This member's own spelling of an address comes first: another's may be one that only it can reach.
+    fn addresses(&self, record: &proto::Member) -> Vec<String> {
+        let configured = self.configured.iter().find(|member| member.id == record.id);
+        let recorded = (configured.is_none() || record.address_is_explicit).then_some(&record.address);
+        let mut addresses: Vec<String> =
+            configured.map(|member| &member.address).into_iter().chain(recorded).cloned().collect();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Connects when first used and again after any failure, resolving the name each time.
+    fn channel(&self, record: &proto::Member, lane: Lane) -> Channel {
+        let addresses = self.addresses(record);
+        let mut channels = self.channels.lock();
+        let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
+        known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
+            let (tls, targets) = (self.tls.clone(), addresses.clone());
+            let channel = Channel::new(move || dial(tls.clone(), targets.clone()));
+            channels.insert((record.id, lane), (addresses, channel.clone()));
+            channel
+        })
+    }
+
+    pub(crate) async fn describe(&self, record: &proto::Member) -> Result<proto::Report, CallError> {
+        answer(AdminClient::new(self.channel(record, Lane::Control)).describe(Nothing {})).await
+    }
+
+    pub(crate) async fn order(
+        &self,
+        record: &proto::Member,
+        request: proto::Instruction,
+    ) -> Result<(), CallError> {
+        Ok(AdminClient::new(self.channel(record, Lane::Control)).order(request).await.map(drop)?)
+    }
+
+    pub(crate) fn connect(&self, raft_id: RaftId, record: &proto::Member, lane: Lane) -> Peer {
+        let client = PeerClient::new(self.channel(record, lane)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Peer { client, recipient: recipient(record.ensemble, raft_id) }
+    }
+
+    /// Asks whoever is at a member's address who it is.
+    pub(crate) async fn greet(&self, record: &proto::Member) -> Result<PeerInfo, String> {
+        let mut peer = self.connect(0, record, Lane::Control);
+        match answer(peer.client.hello(Nothing {})).await {
+            Ok(peer_info) if peer_info.member_id == record.id => Ok(peer_info),
+            Ok(peer_info) => Err(self.found_other(record, peer_info.member_id)),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    /// Notes that `other` has answered at a member's address, and says so in words.
+    pub(crate) fn found_other(&self, record: &proto::Member, other: u64) -> String {
+        self.channel(record, Lane::Control).redial();
+        format!("member {other} is at its address")
+    }
+
+    /// Whether a member's machine says at once that nobody is there, as it does after a crash.
+    pub(crate) async fn is_refusing(&self, record: &proto::Member) -> bool {
+        matches!(timeout(CALL_TIMEOUT / 20, dial(self.tls.clone(), self.addresses(record))).await, Ok(Err(_)))
+    }
+}
+
+async fn dial(tls: Option<Tls>, addresses: Vec<String>) -> io::Result<Encrypted> {
+    let tls =
+        tls.ok_or_else(|| io::Error::other("this node has no secret, so it can reach no other member"))?;
+    let mut outcome = Err(io::Error::other("it has no address"));
+    for address in addresses {
+        let attempt = async { tls.connect(net::connect(&address).await?).await };
+        outcome =
+            timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}

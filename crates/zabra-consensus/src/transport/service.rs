@@ -1,0 +1,231 @@
+//! The peer port: who is let in, and the answers to their calls.
+
+use std::sync::Arc;
+
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use openraft::raft::TransferLeaderRequest;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tonic::{Request, Response, Status, Streaming};
+use tower::Service as _;
+use zabra_host::net::{Listener, Socket, serve_connections};
+use zabra_host::time::{Instant, timeout};
+use zabra_proto::admin_server::AdminServer;
+use zabra_proto::peer_server::{Peer, PeerServer};
+use zabra_proto::{self as proto, Nothing};
+
+use crate::Consensus;
+use crate::health::rollback;
+use crate::membership::bootstrap;
+use crate::membership::claims;
+use crate::proposals::forwarding;
+use crate::raft::convert::{Convert, decode_append, or_default};
+use crate::raft::runtime::HttpRuntime;
+use crate::transport::channel::{
+    KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES, WRONG_RECIPIENT,
+};
+use crate::transport::operator::OPERATOR_WELCOME;
+use crate::transport::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
+use crate::transport::secret::Tls;
+use crate::transport::snapshot_stream;
+
+/// How many connections may be waiting to prove that they hold the secret. More are closed at once.
+const MAX_HANDSHAKES: usize = 256;
+
+impl Consensus {
+    /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
+    pub async fn serve_operator(self: Arc<Self>, mut socket: Socket) -> std::io::Result<()> {
+        let Some(tls) = self.peers.tls.clone() else { return Ok(()) };
+        socket.write_u8(OPERATOR_WELCOME).await?;
+        serve(self, timeout(CALL_TIMEOUT, tls.accept(socket)).await??).await;
+        Ok(())
+    }
+}
+
+pub(crate) async fn listen(consensus: Arc<Consensus>, listener: Listener, tls: Tls) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    let admit = move |socket, from| {
+        let permit = handshakes.clone().try_acquire_owned().ok()?;
+        let (consensus, tls) = (consensus.clone(), tls.clone());
+        Some(async move {
+            match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
+                Ok(Ok(stream)) => {
+                    drop(permit);
+                    serve(consensus, stream).await;
+                }
+                _ => tracing::debug!(%from, "refused a connection that did not prove the secret"),
+            }
+        })
+    };
+    serve_connections(listener, admit).await;
+}
+
+async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<Socket>) {
+    let peer = PeerServer::new(Service(consensus.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let admin = AdminServer::new(Service(consensus));
+    let service = tower::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
+        let is_admin = request.uri().path().starts_with("/zabra.Admin/");
+        if is_admin { admin.clone().call(request) } else { peer.clone().call(request) }
+    });
+    let ended = hyper::server::conn::http2::Builder::new(HttpRuntime)
+        .timer(HttpRuntime)
+        .keep_alive_interval(KEEP_ALIVE_INTERVAL)
+        .keep_alive_timeout(2 * KEEP_ALIVE_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
+        .await;
+    if let Err(error) = ended {
+        tracing::debug!("a peer's connection ended: {error}");
+    }
+}
+
+pub(crate) struct Service(pub(crate) Arc<Consensus>);
+
+pub(crate) fn failed(cause: impl ToString) -> Status {
+    Status::failed_precondition(cause.to_string())
+}
+
+/// A stream's messages up to its first error. Whoever sent them learns of it from the same broken link.
+fn until_broken<T>(messages: Streaming<T>) -> impl Stream<Item = T> {
+    tokio_stream::StreamExt::map_while(messages, Result::ok)
+}
+
+impl Service {
+    /// Opens a request if it is meant for this data directory, and not for an earlier one at this address
+    /// or for a member of another ensemble.
+    fn open<T>(&self, request: Request<T>) -> Result<T, Status> {
+        let (ensemble, raft_id) = (self.0.ensemble(), self.0.identity.raft_id);
+        let named =
+            request.metadata().get(RECIPIENT_KEY).and_then(|named| named.to_str().ok()).unwrap_or_default();
+        let is_for_us = match ensemble {
+            0 => named.ends_with(&recipient(0, raft_id)[1..]),
+            _ => named == recipient(ensemble, raft_id),
+        };
+        if is_for_us { Ok(request.into_inner()) } else { Err(failed(WRONG_RECIPIENT)) }
+    }
+}
+
+#[tonic::async_trait]
+impl Peer for Service {
+    type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
+    type FetchSeedStream = BoxStream<'static, Result<proto::SnapshotChunk, Status>>;
+
+    async fn append(
+        &self,
+        request: Request<Streaming<proto::AppendRequest>>,
+    ) -> Result<Response<Self::AppendStream>, Status> {
+        let consensus = self.0.clone();
+        let decode = move |request: proto::AppendRequest| {
+            if request.vote.is_some_and(|vote| vote.term >= consensus.view.borrow().term) {
+                consensus.loyalty.hear_leader();
+            }
+            let checked = rollback::check_acknowledged(&consensus, request.acknowledged);
+            let decoded = checked.and_then(|()| Ok(decode_append(request)?));
+            decoded.map_err(|failure| consensus.signals.alarm.raise(failure)).ok()
+        };
+        let requests = tokio_stream::StreamExt::map_while(until_broken(self.open(request)?), decode);
+        // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
+        let mut last = None;
+        let is_news = move |response: &Result<proto::AppendResponse, Status>| {
+            response
+                .as_ref()
+                .map_or(true, |response| last.replace(response.clone()).as_ref() != Some(response))
+        };
+        let responses = self
+            .0
+            .raft
+            .stream_append(requests)
+            .map(|response| response.map(Convert::into_proto).map_err(failed));
+        Ok(Response::new(tokio_stream::StreamExt::filter(responses, is_news).boxed()))
+    }
+
+    async fn request_vote(
+        &self,
+        request: Request<proto::VoteRequest>,
+    ) -> Result<Response<proto::VoteResponse>, Status> {
+        let request = self.open(request)?;
+        if !self.0.vote_gate.supports(Convert::from_proto(request.last_log_id)).await {
+            return Err(failed("it has just started, and another voter may have a better log"));
+        }
+        if request.pre_vote && self.0.loyalty.stands_by_leader(self.0.config.leader_lease()) {
+            return Err(failed("it has a leader"));
+        }
+        let response = match request.pre_vote {
+            true => self.0.raft.pre_vote(Convert::from_proto(request)).await,
+            false => self.0.raft.vote(Convert::from_proto(request)).await,
+        };
+        Ok(Response::new(response.map_err(failed)?.into_proto()))
+    }
+
+    async fn install_snapshot(
+        &self,
+        request: Request<Streaming<proto::SnapshotChunk>>,
+    ) -> Result<Response<proto::Vote>, Status> {
+        let mut vote = None;
+        let bytes = until_broken(self.open(request)?).map(|chunk| {
+            vote = chunk.vote;
+            chunk.bytes
+        });
+        let received = snapshot_stream::receive(&self.0.spool_path, bytes).await;
+        let image = received
+            .inspect_err(|cause| tracing::warn!("cannot take a snapshot from the leader: {cause}"))
+            .map_err(failed)?;
+        tracing::info!("catching up from the leader's snapshot");
+        let response = self.0.raft.install_full_snapshot(or_default(vote), image.into_snapshot()).await;
+        Ok(Response::new(response.map_err(failed)?.vote.into_proto()))
+    }
+
+    async fn transfer_leader(
+        &self,
+        request: Request<proto::TransferRequest>,
+    ) -> Result<Response<Nothing>, Status> {
+        let proto::TransferRequest { from, to, last_log_id } = self.open(request)?;
+        self.0.loyalty.forget_leader();
+        let request = TransferLeaderRequest::new(or_default(from), to, Convert::from_proto(last_log_id));
+        self.0.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn forward(&self, request: Request<Streaming<proto::Batch>>) -> Result<Response<Nothing>, Status> {
+        forwarding::append(&self.0, until_broken(self.open(request)?)).await?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn renew(
+        &self,
+        request: Request<proto::RenewRequest>,
+    ) -> Result<Response<proto::RenewResponse>, Status> {
+        let proto::RenewRequest { sessions, is_behind, mark } = self.open(request)?;
+        if let Some(mark) = mark {
+            self.0.signals.digests.compare(mark);
+        }
+        if is_behind {
+            self.0.flow_control.slow_down(Instant::now());
+        }
+        Ok(Response::new(self.0.renew_as_leader(&sessions).await?))
+    }
+
+    async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::PeerInfo>, Status> {
+        Ok(Response::new(bootstrap::peer_info(&self.0)))
+    }
+
+    async fn join(&self, request: Request<proto::JoinRequest>) -> Result<Response<Nothing>, Status> {
+        bootstrap::admit(&self.0, request.into_inner()).await?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn claim(&self, request: Request<proto::ClaimRequest>) -> Result<Response<Nothing>, Status> {
+        claims::receive(&self.0, request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
+    }
+
+    async fn fetch_seed(&self, request: Request<Nothing>) -> Result<Response<Self::FetchSeedStream>, Status> {
+        self.open(request)?;
+        let seed = self.0.seed.lock().clone().ok_or_else(|| failed("it has no seed"))?;
+        let chunks = snapshot_stream::chunks(seed.open().map_err(failed)?);
+        Ok(Response::new(chunks.map(|bytes| Ok(proto::SnapshotChunk { vote: None, bytes })).boxed()))
+    }
+}

@@ -1,0 +1,121 @@
+//! ZooKeeper's `reconfig`: changes of members that come through the client protocol, one at a time.
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use zabra_consensus::{AdminRequest, AdminRequestError, Member, MemberChange};
+use zabra_tree::{CONFIG_PATH, Caller};
+use zabra_types::{Code, Permissions, Read, Reconfig};
+
+use crate::net::connection::Connection;
+use crate::{Server, ServerLine};
+
+/// The reconfig that this member is working on.
+#[derive(Default)]
+pub(crate) struct ReconfigQueue {
+    current: parking_lot::Mutex<Option<Job>>,
+    has_job: Notify,
+}
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub(crate) link: Arc<Connection>,
+    pub(crate) caller: Caller,
+    pub(crate) xid: i32,
+    pub(crate) request: Reconfig,
+}
+
+impl ReconfigQueue {
+    pub(crate) fn take_on(&self, job: Job) -> Result<(), Code> {
+        let mut current = self.current.lock();
+        if current.is_some() {
+            return Err(Code::ReconfigInProgress);
+        }
+        *current = Some(job);
+        self.has_job.notify_one();
+        Ok(())
+    }
+}
+
+pub(crate) async fn run(server: Arc<Server>) {
+    let replica = &server.replica;
+    loop {
+        replica.reconfigs.has_job.notified().await;
+        let Some(Job { link, caller, xid, request }) = replica.reconfigs.current.lock().clone() else {
+            continue;
+        };
+        let outcome = reconfigure(&server, &caller, request).await;
+        *replica.reconfigs.current.lock() = None;
+        // The protocol has no code for "unknown" but a lost connection.
+        if outcome == Err(Code::ConnectionLoss) {
+            link.close();
+            continue;
+        }
+        let (state, config) =
+            (replica.state.read(), Read::Data { path: CONFIG_PATH.to_owned(), watch: false });
+        let result = outcome.and_then(|()| state.tree.read(&Caller { is_super: true, ..caller }, &config));
+        link.pipeline.lock().resume_with(xid, state.tree.zxid(), result, replica);
+        link.wake.notify_one();
+    }
+}
+
+async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Result<(), Code> {
+    if server.config.members.is_empty() {
+        return Err(Code::Unimplemented);
+    }
+    server.consensus.renew(Vec::new()).await.map_err(|_| Code::ConnectionLoss)?;
+    let config = server.replica.state.read().tree.node(CONFIG_PATH).cloned().ok_or(Code::NoNode)?;
+    // The leader checks the version again, at the change's place in the log. This check keeps ZooKeeper's order of errors.
+    if request.version != -1 && request.version != config.meta.mzxid {
+        return Err(Code::BadVersion);
+    }
+    let order = order_for(request, &server.consensus.view().borrow().members()).ok_or(Code::BadArguments)?;
+    if !config.acl.allows(caller, Permissions::WRITE) {
+        return Err(Code::NoAuth);
+    }
+    server.consensus.order(order).await.map_err(|error| {
+        tracing::warn!("a reconfig failed: {error}");
+        match error {
+            AdminRequestError::Invalid(_) => Code::BadArguments,
+            AdminRequestError::NoQuorum(_) => Code::NewConfigNoQuorum,
+            AdminRequestError::WrongVersion(_) => Code::BadVersion,
+            AdminRequestError::Unanswered(_) => Code::ConnectionLoss,
+        }
+    })?;
+    // So that the reply shows the change.
+    server.consensus.renew(Vec::new()).await.map(drop).map_err(|_| Code::ConnectionLoss)
+}
+
+fn items(list: &Option<String>) -> impl Iterator<Item = &str> {
+    list.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn members_in(list: &Option<String>) -> Option<Vec<Member>> {
+    let member = |item: &str| {
+        let (id, line) = item.strip_prefix("server.")?.split_once('=')?;
+        Some(line.parse::<ServerLine>().ok()?.to_member(id.trim().parse().ok()?))
+    };
+    items(list).map(member).collect()
+}
+
+/// A request names either those who join and leave, or all who are to be members.
+fn order_for(request: Reconfig, current: &[Member]) -> Option<AdminRequest> {
+    let (joining, everyone) = (members_in(&request.joining)?, members_in(&request.members)?);
+    let leaving: Vec<u64> = items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?;
+    let removes_others = !everyone.is_empty();
+    let ids = current.iter().map(|member| member.id);
+    let (set, remove): (Vec<Member>, Vec<u64>) =
+        match (everyone.is_empty(), joining.is_empty() && leaving.is_empty()) {
+            (true, false) => (joining, ids.filter(|id| leaving.contains(id)).collect()),
+            (false, true) => {
+                let remove = ids.filter(|&id| everyone.iter().all(|member| member.id != id)).collect();
+                (everyone, remove)
+            }
+            _ => return None,
+        };
+    // ZooKeeper calls a list without voters a bad argument, and not a missing quorum.
+    let untouched = current.iter().filter(|member| set.iter().all(|new| new.id != member.id));
+    let has_voter = untouched.chain(&set).any(|member| !member.is_observer && !remove.contains(&member.id));
+    let expected_version = (request.version != -1).then_some(request.version);
+    has_voter.then_some(AdminRequest::Change(MemberChange { set, remove, removes_others, expected_version }))
+}

@@ -1,0 +1,179 @@
+//! The facts that the status commands report, as names and values.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use zabra_consensus::{Machine, Role};
+use zabra_host::fs::{Kind, disk};
+use zabra_tree::CONFIG_PATH;
+use zabra_types::SessionId;
+
+use crate::{Server, VERSION};
+
+/// Named values, in the order they are shown.
+pub(crate) type Facts = Vec<(&'static str, String)>;
+
+/// Sorted lists under sorted headings.
+pub(crate) type Groups<K, V> = BTreeMap<K, BTreeSet<V>>;
+
+/// Builds [`Facts`] from values of any printable type.
+macro_rules! facts {
+    ($($name:literal => $value:expr),* $(,)?) => { vec![$(($name, $value.to_string())),*] };
+}
+
+/// Tools expect a build date here. A fixed one keeps builds reproducible.
+pub(crate) fn full_version() -> String {
+    format!("{VERSION}, built on 1970-01-01 00:00 UTC")
+}
+
+/// The bytes of all files below `path`. What cannot be read counts as nothing.
+fn size_on_disk(path: &Path) -> u64 {
+    match disk().kind(path) {
+        Ok(Kind::File(length)) => length,
+        _ => disk().list(path).unwrap_or_default().iter().map(|name| size_on_disk(&path.join(name))).sum(),
+    }
+}
+
+impl Server {
+    /// `standalone`, `leader`, `follower`, `observer` or `read-only`.
+    pub(crate) fn mode(&self) -> &'static str {
+        let role = self.consensus.view().borrow().role;
+        match role {
+            _ if self.is_read_only() => "read-only",
+            _ if self.config.members.is_empty() => "standalone",
+            Role::Leader => "leader",
+            Role::Follower => "follower",
+            Role::Observer => "observer",
+        }
+    }
+
+    pub(crate) fn outstanding_requests(&self) -> usize {
+        self.replica.state.read().connections.values().map(|link| link.pipeline.lock().outstanding()).sum()
+    }
+
+    /// The watched paths of each session, the sessions that watch each path, and the number of watches.
+    pub(crate) fn watch_lists(&self) -> (Groups<SessionId, String>, Groups<String, SessionId>, usize) {
+        let state = self.replica.state.read();
+        let watches = state.watches.lock();
+        let (mut by_session, mut by_path) = (Groups::new(), Groups::new());
+        for (path, link) in
+            watches.iter().filter_map(|(path, watcher)| Some((path, state.connections.get(&watcher)?)))
+        {
+            by_session.entry(link.session).or_default().insert(path.to_owned());
+            by_path.entry(path.to_owned()).or_default().insert(link.session);
+        }
+        (by_session, by_path, watches.count())
+    }
+
+    pub(crate) fn ephemerals_by_session(&self) -> Groups<SessionId, String> {
+        let tree = &self.replica.state.read().tree;
+        let owned = tree
+            .sessions()
+            .map(|session| (session.id, tree.ephemerals(session.id).collect::<BTreeSet<String>>()));
+        owned.filter(|(_, paths)| !paths.is_empty()).collect()
+    }
+
+    /// The sizes of the checkpoint and of the log.
+    pub(crate) fn directory_sizes(&self) -> (u64, u64) {
+        let (checkpoint, log) =
+            (self.config.data_dir.join("zabra/checkpoint"), self.config.log_dir.join("zabra/log"));
+        (size_on_disk(&checkpoint), size_on_disk(&log))
+    }
+
+    /// What `mntr` shows.
+    pub(crate) fn monitor(&self) -> Facts {
+        let (traffic, progress) = (self.replica.traffic.read(), self.consensus.progress());
+        let summary = self.replica.summary();
+        let (totals, watches) = {
+            let state = self.replica.state.read();
+            (state.tree.totals(), state.watches.lock().count())
+        };
+        let descriptor_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        let mut facts = facts! {
+            "version" => full_version(),
+            "server_state" => self.mode(),
+            "avg_latency" => format!("{:.4}", traffic.mean_latency_ms),
+            "min_latency" => traffic.min_latency_ms,
+            "max_latency" => traffic.max_latency_ms,
+            "packets_received" => traffic.received,
+            "packets_sent" => traffic.sent,
+            "num_alive_connections" => self.admissions.total(),
+            "outstanding_requests" => self.outstanding_requests(),
+            // ZooKeeper counts the root twice.
+            "znode_count" => totals.znodes + 1,
+            "watch_count" => watches,
+            "ephemerals_count" => totals.ephemerals,
+            "approximate_data_size" => totals.data_bytes,
+            "open_file_descriptor_count" => disk().list(Path::new("/dev/fd")).map_or(0, |names| names.len()),
+            "max_file_descriptor_count" => descriptor_limit.unwrap_or(i64::MAX as u64),
+            "uptime" => self.started_at.elapsed().as_millis(),
+            "global_sessions" => totals.sessions,
+            "last_zxid" => summary.zxid,
+            "digest" => summary.digest as i64,
+            "ensemble_version" => summary.version,
+            "unapplied_entries" => progress.unapplied_entries,
+            "checkpoints" => progress.checkpoints.count(),
+            "snapshots_installed" => progress.snapshots_installed,
+        };
+        if self.mode() == "leader" {
+            let members = self.consensus.view().borrow().members();
+            let in_step = members.iter().filter(|member| progress.in_step.contains(&member.id));
+            let observers = in_step.filter(|member| member.is_observer).count();
+            facts.extend(facts! {
+                "learners" => progress.in_step.len(),
+                "synced_followers" => progress.in_step.len() - observers,
+                "synced_observers" => observers,
+                "pending_syncs" => 0,
+            });
+        }
+        facts
+    }
+
+    /// What `conf` shows, up to the list of members.
+    pub(crate) fn configuration(&self) -> Facts {
+        let settings = &self.replica.settings;
+        let ((shortest, longest), (data_size, log_size)) =
+            (settings.session_timeouts(), self.directory_sizes());
+        let mut facts = facts! {
+            "clientPort" => self.client_address.map_or(-1, |address| i32::from(address.port())),
+            "secureClientPort" => self.secure_address.map_or(-1, |address| i32::from(address.port())),
+            "dataDir" => self.config.data_dir.display(),
+            "dataDirSize" => data_size,
+            "dataLogDir" => self.config.log_dir.display(),
+            "dataLogSize" => log_size,
+            "tickTime" => settings.tick.as_millis(),
+            "maxClientCnxns" => settings.max_connections_per_address,
+            "minSessionTimeout" => shortest.as_millis(),
+            "maxSessionTimeout" => longest.as_millis(),
+            "clientPortListenBacklog" => -1,
+            "serverId" => self.config.id,
+        };
+        if let Some(own) = self.config.members.iter().find(|member| member.id == self.config.id) {
+            facts.extend(facts! {
+                "electionPort" => own.details.split([':', ';']).nth(1).unwrap_or("0"),
+                "quorumPort" => own.address.rsplit(':').next().unwrap_or("0"),
+                "peerType" => u8::from(own.is_observer),
+            });
+        }
+        facts
+    }
+
+    /// The text of `/zookeeper/config`.
+    pub(crate) fn membership_text(&self) -> String {
+        let state = self.replica.state.read();
+        String::from_utf8_lossy(state.tree.node(CONFIG_PATH).and_then(|node| node.data()).unwrap_or_default())
+            .into()
+    }
+
+    /// What `envi` shows.
+    pub(crate) fn environment(&self) -> Facts {
+        let system = rustix::system::uname();
+        facts! {
+            "zookeeper.version" => full_version(),
+            "host.name" => system.nodename().to_string_lossy(),
+            "os.name" => system.sysname().to_string_lossy(),
+            "os.arch" => system.machine().to_string_lossy(),
+            "os.version" => system.release().to_string_lossy(),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! One client's socket: frames in and frames out, many to a system call.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use zabra_consensus::OPERATOR_WORD;
+use zabra_host::net::Socket;
+use zabra_host::time::{Instant, sleep, timeout, timeout_at};
+use zabra_types::Identity;
+use zabra_wire::{ConnectRequest, decode_request, split_frame};
+
+use crate::admin::statistics::Reason;
+use crate::admin::words;
+use crate::auth;
+use crate::request::call::Call;
+use crate::request::pipeline::Blocked;
+use crate::request::queue_ticket::QueueTicket;
+use crate::request::reply_sink::ReplySink;
+use crate::session::handshake::{self, Attachment, Refusal};
+use crate::{SURVEY_WORD, Server};
+
+/// How long a new connection has to get a session or its four-letter answer.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The longest handshake. A real one has 45 bytes.
+const MAX_HANDSHAKE_BYTES: usize = 1024;
+
+/// How long a closing connection has to take its last replies.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A read starts small, since most connections are quiet, and grows while the client keeps filling it.
+const MIN_READ_BYTES: usize = 512;
+const MAX_READ_BYTES: usize = 64 << 10;
+
+/// The first byte of a TLS handshake. As the start of a length it would mean 369 MB.
+#[cfg(feature = "tls")]
+const TLS_FIRST_BYTE: u8 = 0x16;
+
+/// The first four bytes, left in the socket.
+async fn peek_opening(socket: &Socket) -> io::Result<[u8; 4]> {
+    let mut opening = [0; 4];
+    loop {
+        match poll_fn(|context| socket.poll_peek(context, &mut ReadBuf::new(&mut opening))).await? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            4 => return Ok(opening),
+            // A socket with bytes in it stays readable, so there is nothing to wait on.
+            _ => sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
+pub(crate) async fn serve(
+    server: &Arc<Server>,
+    mut socket: Socket,
+    address: SocketAddr,
+    is_tls_only: bool,
+) -> io::Result<()> {
+    let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
+    let (opening, identities) =
+        (timeout_at(deadline, peek_opening(&socket)).await??, vec![auth::ip_identity(address.ip())]);
+    if opening == OPERATOR_WORD {
+        socket.read_u32().await?;
+        return Box::pin(server.consensus.clone().serve_operator(socket)).await;
+    }
+    #[cfg(feature = "tls")]
+    if let Some(tls) = server
+        .tls
+        .as_ref()
+        .filter(|tls| opening[0] == TLS_FIRST_BYTE && (is_tls_only || tls.settings.on_client_port))
+    {
+        let encrypted = async {
+            let (stream, certified) = timeout_at(deadline, tls.accept(socket, address))
+                .await?
+                .inspect_err(|_| server.replica.refusals.count(Reason::Unauthenticated))?;
+            let (reader, writer) = tokio::io::split(stream);
+            serve_stream(
+                server,
+                reader,
+                writer,
+                address,
+                identities.into_iter().chain(certified).collect(),
+                deadline,
+            )
+            .await
+        };
+        return Box::pin(encrypted).await;
+    }
+    if is_tls_only {
+        return Err(io::Error::other("this port takes only TLS"));
+    }
+    let (reader, writer) = tokio::io::split(socket);
+    serve_stream(server, reader, writer, address, identities, deadline).await
+}
+
+async fn serve_stream(
+    server: &Server,
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    address: SocketAddr,
+    identities: Vec<Identity>,
+    deadline: Instant,
+) -> io::Result<()> {
+    let mut input = BytesMut::new();
+    let opening = Box::pin(timeout_at(deadline, open(server, &mut reader, &mut input, address, identities)));
+    let (mut output, attachment) = opening.await??;
+    if let Some(attachment) = attachment {
+        output = request_loop(&attachment, &mut reader, &mut writer, input, output).await?;
+    }
+    timeout(FAREWELL_TIMEOUT, close(reader, writer, &output)).await?
+}
+
+/// The answer to the first thing that a client says, and its session if it now has one.
+async fn open(
+    server: &Server,
+    socket: &mut (impl AsyncRead + Unpin),
+    input: &mut BytesMut,
+    address: SocketAddr,
+    identities: Vec<Identity>,
+) -> io::Result<(Vec<u8>, Option<Attachment>)> {
+    let frame = loop {
+        if input.starts_with(&SURVEY_WORD) {
+            return Ok((server.encoded_survey().await, None));
+        }
+        if let Some(word) = input.first_chunk().and_then(words::recognise) {
+            return Ok((words::answer(server, word).into_bytes(), None));
+        }
+        if let Some(frame) = split_frame(input, MAX_HANDSHAKE_BYTES).map_err(io::Error::other)? {
+            break frame;
+        }
+        input.reserve(MIN_READ_BYTES);
+        if socket.read_buf(input).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    };
+    let request = ConnectRequest::decode(frame).map_err(io::Error::other)?;
+    let (attached, mut response) =
+        (server.attach(&request, address, identities, ReplySink::socket()).await, Vec::new());
+    match &attached {
+        Err(Refusal::Unavailable) => server.replica.refusals.count(Reason::NotServing),
+        granted_or_expired => {
+            handshake::response(&request, granted_or_expired.as_ref().ok()).encode(&mut response)
+        }
+    }
+    Ok((response, attached.ok().map(|(attachment, _)| attachment)))
+}
+
+/// Writes some of `unsent`, or with nothing left to write, pushes out what TLS is holding back.
+async fn transmit(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> io::Result<usize> {
+    if unsent.is_empty() { writer.flush().await.map(|()| 0) } else { writer.write(unsent).await }
+}
+
+/// Carries requests and replies until the connection is to end, and returns what is still to be sent.
+async fn request_loop(
+    Attachment { link, replica }: &Attachment,
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    mut input: BytesMut,
+    mut output: Vec<u8>,
+) -> io::Result<Vec<u8>> {
+    let (mut sent, mut is_flushed) = (0, true);
+    let (mut calls, mut read_bytes) = (Vec::new(), MIN_READ_BYTES);
+    let mut place = QueueTicket::new(&replica.proposals);
+    loop {
+        let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
+        if !calls.is_empty() {
+            link.traffic.count_requests(calls.len());
+            replica.traffic.count_requests(calls.len());
+        }
+        let (blocked, has_room) = {
+            let state = replica.state.read();
+            let mut pipeline = link.pipeline.lock();
+            pipeline.waiting.extend(calls.drain(..));
+            let blocked = pipeline.advance(link, replica, &state, place.take_admission());
+            if blocked == Blocked::Closed || framing.is_err() {
+                let mut last = Vec::new();
+                pipeline.reply_sink.take_frames(&mut last);
+                if let Err(error) = framing {
+                    replica.refusals.count(Reason::BadFrame);
+                    tracing::warn!(address = %link.address, "disconnecting: {error}");
+                }
+                return Ok([&output[sent..], &last].concat());
+            }
+            if sent == output.len() {
+                output.clear();
+                sent = 0;
+                pipeline.reply_sink.take_frames(&mut output);
+            }
+            (blocked, pipeline.waiting.is_empty())
+        };
+        place.keep_if(blocked == Blocked::ProposalQueue);
+        if blocked == Blocked::Turn {
+            link.give_way().await;
+        }
+        if has_room && input.capacity() - input.len() < read_bytes / 2 {
+            input.reserve(read_bytes);
+        }
+        tokio::select! {
+            biased;
+            () = place.reach_head() => {}
+            written = transmit(&mut writer, &output[sent..]), if sent < output.len() || !is_flushed => {
+                sent += written?;
+                is_flushed = sent == output.len() && writer.flush().now_or_never().transpose()?.is_some();
+            }
+            read = reader.read_buf(&mut input), if has_room => match read? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => read_bytes = (2 * count).clamp(read_bytes / 2, MAX_READ_BYTES).max(MIN_READ_BYTES),
+            },
+            () = link.wake.notified() => {}
+        }
+    }
+}
+
+/// Takes every whole frame off `input`. An error means that nothing after them can be read.
+fn decode_calls(input: &mut BytesMut, max_request_bytes: usize, calls: &mut Vec<Call>) -> io::Result<()> {
+    while let Some(frame) = split_frame(input, max_request_bytes).map_err(io::Error::other)? {
+        let (xid, request) = decode_request(frame).map_err(io::Error::other)?;
+        calls.push(Call { xid, request });
+    }
+    Ok(())
+}
+
+/// Sends the last bytes and waits for the client to hang up. Closing a socket with unread input would
+/// reset it, and could cost the client those bytes.
+async fn close(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    farewell: &[u8],
+) -> io::Result<()> {
+    writer.write_all(farewell).await?;
+    writer.shutdown().await?;
+    tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
+}

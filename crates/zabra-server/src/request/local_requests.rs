@@ -1,0 +1,153 @@
+//! The requests that a member answers by itself, from what it has applied.
+
+use zabra_tree::Tree;
+use zabra_types::{
+    CHANGES_WATCH_PREFIX, ChangeQuery, Code, EventKind, Read, Request, Response, WatchEvent, WatchKind,
+    WatchSet,
+};
+use zabra_wire::{PING_XID, RequestError};
+
+use crate::auth;
+use crate::replica::{Replica, State};
+use crate::request::call::Call;
+use crate::request::pipeline::Pipeline;
+
+/// Once the answer to a multiRead is this long, its remaining parts are refused.
+const MAX_MULTI_READ_BYTES: usize = 16 << 20;
+
+impl Pipeline {
+    /// Answers a request that does not go through the log.
+    pub(crate) fn answer(&mut self, Call { mut xid, request }: Call, replica: &Replica, state: &State) {
+        let (connection, mut zxid) = (self.caller.connection, state.tree.zxid());
+        let found = |is_there: bool| if is_there { Ok(Response::Empty) } else { Err(Code::NoWatcher) };
+        let (security, mut is_last) = (&replica.settings.security, false);
+        let result = match request {
+            Ok(Request::Read(read)) => self.read(&read, state),
+            Ok(Request::MultiRead(reads)) => Ok(self.read_many(&reads, &state.tree)),
+            Ok(Request::Ping) => {
+                xid = PING_XID;
+                Ok(Response::Empty)
+            }
+            Ok(Request::AddWatch { path, mode }) => {
+                state.watches.lock().add(connection, &path, mode.into()).map(|()| Response::WatchAdded)
+            }
+            Ok(Request::CheckWatches { path, kind }) => {
+                found(state.watches.lock().contains(connection, &path, kind))
+            }
+            Ok(Request::RemoveWatches { path, kind }) => {
+                let followed = path.strip_prefix(CHANGES_WATCH_PREFIX);
+                let was_following = followed
+                    .is_some_and(|path| state.stream_watches.lock().remove(connection, path, WatchKind::Any));
+                found(state.watches.lock().remove(connection, &path, kind) || was_following)
+            }
+            Ok(Request::Changes(query)) => self.read_changes(&query, state),
+            Ok(Request::SetWatches(set)) => {
+                let restored = self.restore_watches(*set, replica, state);
+                // No client looks at this reply, so one that has lost watches must not be left to carry on.
+                is_last = restored.is_err();
+                restored.map(|()| Response::Empty)
+            }
+            Ok(Request::WhoAmI) => Ok(Response::Identities(auth::public_identities(&self.caller, security))),
+            Ok(Request::Auth { scheme, credential }) => {
+                let result = self.authenticate(&scheme, &credential, security);
+                (zxid, is_last) = (0, result.is_err());
+                result.map(|()| Response::Empty)
+            }
+            Ok(Request::Sasl { token }) => {
+                let response = self.continue_sasl(&token, security);
+                (zxid, is_last) = (0, matches!(response, Response::SaslFailed(_)));
+                Ok(response)
+            }
+            Ok(Request::Reconfig(_)) if !self.is_read_only => Err(Code::ReconfigDisabled),
+            // The rest come here only in a read-only session.
+            Ok(Request::CloseSession) => {
+                is_last = true;
+                Ok(Response::Empty)
+            }
+            Ok(
+                Request::Write(_)
+                | Request::Multi(_)
+                | Request::Once { .. }
+                | Request::Sync { .. }
+                | Request::Reconfig(_),
+            ) => Err(Code::NotReadOnly),
+            Err(RequestError::Malformed) => Err(Code::MarshallingError),
+            Err(RequestError::UnknownOpcode(_)) => {
+                (zxid, is_last) = (-1, true);
+                Err(Code::Unimplemented)
+            }
+        };
+        self.reply(xid, zxid, result, replica);
+        if is_last {
+            self.close();
+        }
+    }
+
+    /// The state is locked throughout, so no change can fall between the read and its watch.
+    fn read(&self, read: &Read, state: &State) -> Result<Response, Code> {
+        let result = state.tree.read(&self.caller, read);
+        let (path, kind) = match (read, &result) {
+            (Read::Exists { path, watch: true }, Ok(_) | Err(Code::NoNode))
+            | (Read::Data { path, watch: true }, Ok(_)) => (path, WatchKind::Data),
+            (Read::Children { path, watch: true, .. }, Ok(_)) => (path, WatchKind::Children),
+            _ => return result,
+        };
+        state.watches.lock().add(self.caller.connection, path, kind)?;
+        result
+    }
+
+    fn read_changes(&self, query: &ChangeQuery, state: &State) -> Result<Response, Code> {
+        let changes = state.history.read(&state.tree, &self.caller, query)?;
+        if query.watch && changes.is_current {
+            let kind = if query.is_recursive { WatchKind::Recursive } else { WatchKind::Persistent };
+            state.stream_watches.lock().add(self.caller.connection, &query.path, kind)?;
+        }
+        Ok(Response::Changes(changes))
+    }
+
+    fn read_many(&self, reads: &[Read], tree: &Tree) -> Response {
+        let mut bytes = 0;
+        let within_limit = |read| {
+            if bytes >= MAX_MULTI_READ_BYTES {
+                return Err(Code::QuotaExceeded);
+            }
+            tree.read(&self.caller, read).inspect(|response| match response {
+                Response::Data { stat, .. } => bytes += stat.data_length as usize,
+                Response::Children { names, .. } => {
+                    bytes += names.iter().map(|name| name.len() + 4).sum::<usize>()
+                }
+                _ => {}
+            })
+        };
+        Response::MultiRead(reads.iter().map(within_limit).collect())
+    }
+
+    /// Fires the one-shot watches whose znode changed while the client was away, and sets the rest.
+    fn restore_watches(&mut self, set: WatchSet, replica: &Replica, state: &State) -> Result<(), Code> {
+        type Missed = fn(Option<zabra_tree::Meta>, i64) -> Option<EventKind>;
+        let data: Missed = |node, seen| match node {
+            Some(node) => (node.mzxid > seen).then_some(EventKind::DataChanged),
+            None => Some(EventKind::Deleted),
+        };
+        let children: Missed = |node, seen| match node {
+            Some(node) => (node.pzxid > seen).then_some(EventKind::ChildrenChanged),
+            None => Some(EventKind::Deleted),
+        };
+        let lists: [(Vec<String>, WatchKind, Missed); 5] = [
+            (set.data, WatchKind::Data, data),
+            (set.exist, WatchKind::Data, |node, _| node.map(|_| EventKind::Created)),
+            (set.children, WatchKind::Children, children),
+            (set.persistent, WatchKind::Persistent, |_, _| None),
+            (set.recursive, WatchKind::Recursive, |_, _| None),
+        ];
+        for (paths, watch_kind, missed) in lists {
+            for path in paths {
+                match missed(state.tree.node(&path).map(|node| node.meta), set.relative_zxid) {
+                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }, replica),
+                    None => state.watches.lock().add(self.caller.connection, &path, watch_kind)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
