@@ -1,7 +1,5 @@
 //! The only code that touches sled, and the precautions that sled needs.
 
-#![allow(clippy::disallowed_methods, reason = "sled runs only on the real host")]
-
 use std::io;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -16,6 +16,9 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// With this many chunks on their way, the sender is made to wait.
 const CHUNKS_IN_FLIGHT: usize = 1024;
 
+/// A read longer than this stands for a large packet.
+const SMALL_PACKET_BYTES: usize = 1200;
+
 /// Which of a connection's two streams is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -41,6 +44,10 @@ struct Shared {
 struct State {
     delay: Duration,
     is_held: [bool; 2],
+    holds_large_packets: bool,
+    is_refusing: bool,
+    /// Where new connections go instead of to the target.
+    detour: Option<SocketAddr>,
     is_closed: bool,
     /// The sockets of each connection, by its number.
     connections: HashMap<u64, Vec<Arc<TcpStream>>>,
@@ -59,6 +66,10 @@ impl Proxy {
                 if state.is_closed {
                     return;
                 }
+                if state.is_refusing {
+                    continue;
+                }
+                let target = state.detour.unwrap_or(target);
                 state.connections.insert(number, vec![caller.clone()]);
                 drop(state);
                 thread::spawn(move || {
@@ -90,6 +101,21 @@ impl Proxy {
     pub fn set_held(&self, direction: Direction, is_held: bool) {
         self.shared.state.lock().is_held[direction as usize] = is_held;
         self.shared.changed.notify_all();
+    }
+
+    /// From now on a connection stalls for good at its first large packet, as on a path whose MTU has shrunk.
+    pub fn hold_large_packets(&self) {
+        self.shared.state.lock().holds_large_packets = true;
+    }
+
+    /// Closes new connections at once, or stops doing so.
+    pub fn set_refusing(&self, is_refusing: bool) {
+        self.shared.state.lock().is_refusing = is_refusing;
+    }
+
+    /// Leads new connections to another address, as a name that resolves wrongly does, or stops doing so.
+    pub fn set_detour(&self, detour: Option<SocketAddr>) {
+        self.shared.state.lock().detour = detour;
     }
 
     /// Ends every connection and loses what was on its way. Returns how many there were.
@@ -156,7 +182,13 @@ impl Shared {
             });
             let mut buffer = vec![0; CHUNK_BYTES];
             while let Ok(length @ 1..) = from.read(&mut buffer) {
-                let state = self.state.lock();
+                let mut state = self.state.lock();
+                while state.holds_large_packets
+                    && length > SMALL_PACKET_BYTES
+                    && state.connections.contains_key(&number)
+                {
+                    self.changed.wait(&mut state);
+                }
                 let (delay, is_held) = (state.delay, state.is_held[direction as usize]);
                 drop(state);
                 let is_passed_on = if delay.is_zero() && !is_held && waiting.load(Ordering::Acquire) == 0 {

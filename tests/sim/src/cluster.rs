@@ -188,6 +188,8 @@ impl Cluster {
         process.stop.replace(stop.clone());
         process.starts.set(process.starts.get() + 1);
         trace::say("starts");
+        // The monitor may have missed a short absence.
+        self.effects.disturb(member, member, Duration::ZERO);
         let serve = async {
             let node = Rc::new(builder.start().await?);
             process.node.replace(Rc::downgrade(&node));

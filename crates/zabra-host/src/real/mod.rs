@@ -1,6 +1,6 @@
 //! The real host: the operating system, with tokio for tasks, timers and sockets.
 
-#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "this is where they are allowed")]
+#![allow(clippy::disallowed_methods, reason = "this is where they are allowed")]
 
 mod disk;
 mod network;

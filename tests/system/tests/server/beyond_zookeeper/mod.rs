@@ -16,6 +16,7 @@ mod lock;
 mod log_file;
 mod membership;
 mod overload;
+mod partial_failures;
 mod program;
 mod promises;
 #[path = "../../support/specimen.rs"]
