@@ -18,6 +18,7 @@ use zabra_store::{Log, Notes};
 
 use crate::call_error::CallError;
 use crate::election::abdication;
+use crate::election::backlog::DiskWatch;
 use crate::election::failover;
 use crate::election::loyalty::{self, Loyalty};
 use crate::election::vote_gate;
@@ -60,6 +61,7 @@ pub struct Consensus {
     pub(crate) vote_gate: Arc<VoteGate>,
     pub(crate) stream_cuts: Arc<StreamCuts>,
     pub(crate) loyalty: Loyalty,
+    pub(crate) disk: Arc<DiskWatch>,
     pub(crate) claims: Claims,
     pub(crate) proposals: Arc<ProposalQueue>,
     pub(crate) flow_control: FlowControl,
@@ -151,6 +153,7 @@ impl Consensus {
             vote_gate: network.vote_gate,
             stream_cuts: network.stream_cuts,
             loyalty: Loyalty::default(),
+            disk: Arc::default(),
             claims: Claims::default(),
             proposals,
             flow_control: FlowControl::new(Instant::now()),
@@ -177,6 +180,7 @@ impl Consensus {
         tasks.spawn(reconcile::run(consensus.clone()));
         tasks.spawn(upgrade::run(consensus.clone()));
         tasks.spawn(divergence::run(consensus.clone()));
+        tasks.spawn(consensus.disk.clone().run(storage.log.clone()));
         tasks.spawn(loyalty::run(consensus.clone()));
         tasks.spawn(abdication::run(consensus.clone()));
         tasks.spawn(compaction::request_checkpoints(consensus.clone()));
@@ -225,8 +229,9 @@ impl Consensus {
         let leader = view.borrow_and_update().leader.clone().filter(|_| self.is_member());
         let leader = leader.ok_or_else(|| Unavailable("none is known".to_owned()))?;
         let confirmed = async {
-            let RenewResponse { refused, committed_index, mark } =
+            let RenewResponse { refused, committed_index, mark, backlog_bytes } =
                 self.ask_to_renew(&leader, sessions).await?;
+            self.loyalty.note_leaders_backlog(backlog_bytes);
             let needed_index = mark.map_or(committed_index, |mark| mark.index.max(committed_index));
             let mut applied_end = self.signals.applied_end.subscribe();
             tokio::select! {
@@ -287,7 +292,13 @@ impl Consensus {
         let confirmed =
             self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
         let refused = self.machine.renew(confirmed.committed_leader_id().term, sessions);
-        Ok(RenewResponse { refused, committed_index: confirmed.index(), mark: self.signals.digests.latest() })
+        let backlog_bytes = self.log.bytes_from(confirmed.index() + 1);
+        Ok(RenewResponse {
+            refused,
+            committed_index: confirmed.index(),
+            backlog_bytes,
+            mark: self.signals.digests.latest(),
+        })
     }
 
     /// Appends commands that only the leader of `term` may decide on, and says whether they were applied.

@@ -49,11 +49,6 @@ impl Alarm {
         error
     }
 
-    /// Stops the member unless the invariant called `name` holds. It is checked in every build.
-    pub(crate) fn require(&self, name: &'static str, holds: bool) -> std::io::Result<()> {
-        if holds { Ok(()) } else { Err(self.raise(Failure::Invariant(name))) }
-    }
-
     pub(crate) fn first(&self) -> Option<Failure> {
         self.0.borrow().clone()
     }

@@ -31,6 +31,7 @@ pub enum MemberFault {
     Off,
     Paused,
     HungDisk,
+    SlowDisk(Duration),
     FullDisk,
 }
 
@@ -123,8 +124,12 @@ impl Effects {
 
     /// Whether the only faults since `time` have been members that stopped outright.
     pub fn have_been_clean(&self, time: Duration) -> bool {
-        let is_partial =
-            |effect: Effect| matches!(effect, Effect::Link(..) | Effect::Member(_, MemberFault::HungDisk));
+        let is_partial = |effect: Effect| {
+            matches!(
+                effect,
+                Effect::Link(..) | Effect::Member(_, MemberFault::HungDisk | MemberFault::SlowDisk(_))
+            )
+        };
         !self.active.borrow().iter().any(|&(_, effect)| is_partial(effect))
             && self.hung_until.get() < time
             && !self
@@ -149,16 +154,17 @@ impl Effects {
             trace::say(format!("  ends {ended:?}"));
         }
         for effect in ended {
-            if matches!(effect, Effect::Member(_, MemberFault::HungDisk)) {
+            if matches!(effect, Effect::Member(_, MemberFault::HungDisk | MemberFault::SlowDisk(_))) {
                 self.hung_until.set(now());
             }
             // What is on its way, or is being resolved, still bears the fault.
             let lingers = matches!(
                 effect,
-                Effect::Link(
-                    ..,
-                    LinkFault::Delay(_) | LinkFault::BytesPerSecond(_) | LinkFault::ResolvesAfter(_)
-                )
+                Effect::Member(_, MemberFault::SlowDisk(_))
+                    | Effect::Link(
+                        ..,
+                        LinkFault::Delay(_) | LinkFault::BytesPerSecond(_) | LinkFault::ResolvesAfter(_)
+                    )
             );
             self.disturb(effect.ends().0, effect.ends().1, Duration::from_secs(if lingers { 3 } else { 0 }));
         }
@@ -172,12 +178,16 @@ impl Effects {
                 machine.is_off = self.has(member, MemberFault::Off);
             });
             disk::change(member, |disk| {
+                disk.delay = Duration::ZERO;
                 disk.is_hung = self.has(member, MemberFault::HungDisk);
                 disk.is_full = self.has(member, MemberFault::FullDisk);
             });
         }
         let mut links = Links::default();
         for &(_, effect) in self.active.borrow().iter() {
+            if let Effect::Member(member, MemberFault::SlowDisk(delay)) = effect {
+                disk::change(member, |disk| disk.delay = delay);
+            }
             let Effect::Link(from, to, fault) = effect else { continue };
             let link = &mut links[from][to];
             match fault {

@@ -117,7 +117,9 @@ fn choose_strikes(random: &mut Rng, storm: Duration, has_flood: bool) -> Vec<Str
     kinds.truncate(pick(random, &[1, 2, 2, 3, 3, 4, 6, faults::ALL.len()]));
     if has_flood {
         // Only a member that stands still makes anything pile up.
-        kinds.extend(["hung-disk", "hung-disk", "pause"].map(faults::named).into_iter().flatten());
+        kinds.extend(
+            ["hung-disk", "hung-disk", "hung-disk", "pause"].map(faults::named).into_iter().flatten(),
+        );
     }
     let calm_ms = if random.u8(..6) == 0 { 0 } else { 2000 };
     let mut times: Vec<u64> =

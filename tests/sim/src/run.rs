@@ -77,6 +77,11 @@ fn choose_majority(cluster: &Cluster, random: &mut Rng) -> Members {
     }
     let mut candidates: Vec<_> = majority.iter().copied().collect();
     random.shuffle(&mut candidates);
+    // A majority has most to do when the leader is outside it.
+    if random.bool() {
+        let leaders = cluster.leaders();
+        candidates.sort_by_key(|candidate| !leaders.contains(candidate));
+    }
     for candidate in candidates {
         majority.remove(&candidate);
         if !cluster.is_majority(&majority) {

@@ -1,19 +1,19 @@
 //! A leader that gets nothing done gives up its seat.
 //!
-//! Raft replaces only a leader that falls silent. One whose disk hangs, whose entries do not get through, or that
-//! reaches too few voters still sends heartbeats, and those keep the others from electing anyone.
+//! Raft replaces only a leader that falls silent. One whose disk hangs, or whose entries do not get through,
+//! still sends heartbeats, and those keep the others from electing anyone.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
-use zabra_host::time::{Instant, sleep};
+use zabra_host::time::{Instant, sleep, timeout};
 
+use crate::election::backlog::{Backlog, TICK, Work};
 use crate::election::failover;
-use crate::{Consensus, Role};
-
-/// Time is counted in these, so that a pause of the whole process counts for one.
-const TICK: Duration = Duration::from_millis(200);
+use crate::raft::RaftId;
+use crate::{Consensus, Role, View};
 
 /// For how many election timeouts a member that has given up its seat lets the others stand first. It may have the
 /// longest log, and would win again.
@@ -25,31 +25,6 @@ const MAX_DOUBLINGS: u32 = 2;
 /// Abdications this far apart are not in a row.
 const FRESH_START: Duration = Duration::from_secs(60);
 
-/// How far some work has come, and how far it is wanted. Both only grow.
-#[derive(Clone, Copy, Debug, Default)]
-struct Work {
-    done: u64,
-    wanted: u64,
-}
-
-/// Measures how long the oldest work that was seen undone has been waiting.
-#[derive(Clone, Copy, Debug, Default)]
-struct Backlog {
-    awaited: u64,
-    waited: Duration,
-}
-
-impl Backlog {
-    fn tick(&mut self, Work { done, wanted }: Work) -> Duration {
-        if done >= self.awaited {
-            *self = Self { awaited: wanted, waited: Duration::ZERO };
-        } else {
-            self.waited += TICK;
-        }
-        self.waited
-    }
-}
-
 pub(crate) async fn run(consensus: Arc<Consensus>) {
     let (mut doublings, mut last_abdication) = (0, Instant::now());
     loop {
@@ -58,11 +33,12 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
         else {
             return;
         };
-        let patience = || if last_abdication.elapsed() < FRESH_START { 1 << doublings } else { 1 };
-        let Some(cause) = until_stuck(&consensus, term, patience).await else { continue };
+        if last_abdication.elapsed() > FRESH_START {
+            doublings = 0;
+        }
+        let Some(cause) = until_stuck(&consensus, term, 1 << doublings).await else { continue };
         tracing::warn!("giving up the leadership, because {cause}");
-        doublings =
-            if last_abdication.elapsed() < FRESH_START { MAX_DOUBLINGS.min(doublings + 1) } else { 1 };
+        doublings = MAX_DOUBLINGS.min(doublings + 1);
         last_abdication = Instant::now();
         consensus.raft.runtime_config().elect(false);
         failover::hand_over(&consensus).await;
@@ -73,59 +49,48 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
 }
 
 /// Watches this member's term as leader. Says what is stuck, or `None` if the term ends first.
-async fn until_stuck(consensus: &Consensus, term: u64, multiplier: impl Fn() -> u32) -> Option<&'static str> {
-    let (mut syncs, mut commits) = (Backlog::default(), Backlog::default());
-    let (mut last_acknowledged, mut unacknowledged) = (None, Duration::ZERO);
+async fn until_stuck(consensus: &Consensus, term: u64, multiplier: u32) -> Option<&'static str> {
+    let mut commits = Backlog::default();
     loop {
         sleep(TICK).await;
         let view = consensus.view().borrow().clone();
         if view.role != Role::Leader || view.term != term {
             return None;
         }
-        let (committed, acknowledged) = {
-            let metrics = consensus.raft.data_metrics();
-            let metrics = metrics.borrow_watched();
-            (
-                metrics.local_committed.map_or(0, |id| id.index + 1),
-                metrics.last_quorum_acked.map(|time| *time),
-            )
-        };
-        let is_news = std::mem::replace(&mut last_acknowledged, acknowledged) != acknowledged;
-        unacknowledged = if is_news { Duration::ZERO } else { unacknowledged + TICK };
-        let (synced, written) = consensus.log.bytes_synced_and_written();
-        let unsynced = syncs.tick(Work { done: synced, wanted: written });
+        let metrics = consensus.raft.data_metrics().borrow_watched().clone();
+        let committed = metrics.local_committed.map_or(0, |id| id.index + 1);
+        // Without a quorum there may be nobody to take over. If there is, they are unserved and will see to it.
+        if metrics
+            .last_quorum_acked
+            .is_none_or(|acknowledged| acknowledged.0.elapsed() > consensus.config.patience_for(0))
+        {
+            commits = Backlog::default();
+        }
         let uncommitted = commits.tick(Work { done: committed, wanted: consensus.log.next_index() });
-
-        let patience = |bytes: u64| multiplier() * consensus.config.patience_for(bytes);
-        match () {
-            // Nobody else could take the seat.
-            () if view.membership.voter_ids().count() == 1 => {}
-            () if unsynced > patience(written - synced) => return Some("its disk does not sync"),
+        let (synced, written) = consensus.log.bytes_synced_and_written();
+        let patience = |bytes: u64| multiplier * consensus.config.patience_for(bytes);
+        let cause = match () {
+            () if consensus.disk.wait() > patience(written - synced) => "its disk does not sync",
             () if uncommitted > patience(consensus.log.bytes_from(committed)) => {
-                return Some("its entries are not committed");
+                "its entries are not committed"
             }
-            () if unacknowledged > patience(0) => return Some("too few voters answer it"),
-            () => {}
+            () => continue,
+        };
+        if could_others_do_better(consensus, &view).await && consensus.view().borrow().term == term {
+            return Some(cause);
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_backlog_is_as_old_as_its_oldest_work_however_much_else_is_done() {
-        for (samples, ticks) in [
-            (&[(5, 5), (5, 5), (5, 5)][..], 0),
-            (&[(0, 5), (5, 9), (9, 20)], 0),
-            (&[(0, 5), (0, 5), (0, 5)], 2),
-            (&[(0, 50), (10, 90), (20, 130), (30, 170)], 3),
-            (&[(0, 5), (0, 5), (5, 5)], 0),
-        ] {
-            let mut backlog = Backlog::default();
-            samples.iter().for_each(|&(done, wanted)| _ = backlog.tick(Work { done, wanted }));
-            assert_eq!(backlog.waited, TICK * ticks, "{samples:?}");
-        }
-    }
+/// Whether the other voters may make a majority whose disks keep up. Where all disks are slow, as on shared storage, an
+/// election would only turn slow writes into none.
+async fn could_others_do_better(consensus: &Consensus, view: &View) -> bool {
+    let voters: Vec<RaftId> = view.membership.voter_ids().collect();
+    let others = voters.iter().filter(|&&voter| voter != consensus.identity.raft_id);
+    let is_slow = async |record| {
+        let answer = timeout(consensus.config.election_timeout, consensus.peers.greet(record)).await;
+        matches!(answer, Ok(Ok(info)) if info.has_slow_disk)
+    };
+    let slow = join_all(others.filter_map(|voter| view.membership.get_node(voter)).map(is_slow)).await;
+    2 * slow.iter().filter(|&&is_slow| !is_slow).count() > voters.len()
 }

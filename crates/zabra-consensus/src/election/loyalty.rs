@@ -1,7 +1,7 @@
 //! Decides when a follower stands by its leader, and when it helps to elect another.
 //!
 //! Raft's own rule is that a follower which has heard from its leader lately supports no candidate. That is too loyal
-//! where the leader can call its followers and they cannot call it. The rule can be switched off, but then it stays off
+//! where the leader has no quorum, or its followers cannot call it. The rule can be switched off, but then it stays off
 //! for the whole term. So a follower that has switched it off keeps to the rule here, whenever it is content.
 
 use std::sync::Arc;
@@ -13,9 +13,8 @@ use parking_lot::Mutex;
 use zabra_host::entropy::random;
 use zabra_host::time::{Instant, sleep_until};
 
+use crate::election::backlog::TICK;
 use crate::{Consensus, Role};
-
-const TICK: Duration = Duration::from_millis(200);
 
 /// An idle member has its leader confirm it at least this often.
 const RENEWAL_ALLOWANCE: Duration = Duration::from_millis(600);
@@ -29,6 +28,8 @@ struct Standing {
     heard_at: Option<Instant>,
     /// Whether the leader has for some time not taken this member's writes or confirmed its sessions.
     is_unserved: bool,
+    /// What the leader last said that it had yet to commit. Writes of this member may be waiting behind that.
+    leaders_backlog_bytes: u64,
 }
 
 impl Standing {
@@ -40,6 +41,10 @@ impl Standing {
 impl Loyalty {
     pub(crate) fn hear_leader(&self) {
         self.0.lock().heard_at = Some(Instant::now());
+    }
+
+    pub(crate) fn note_leaders_backlog(&self, bytes: u64) {
+        self.0.lock().leaders_backlog_bytes = bytes;
     }
 
     /// The leader is gone or leaving, unless it is heard from again.
@@ -67,24 +72,26 @@ pub(crate) async fn end_lease(consensus: &Consensus) {
 
 /// Calls elections for as long as this member is unserved. They open with a pre-vote, which takes an unserved majority.
 pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let (mut term, mut excused_until) = (0, Instant::now());
+    let (mut term, mut committed, mut excused_until) = (0, None, Instant::now());
     loop {
         // Members that were let down at the same moment must not all stand at the same moment.
         let due = Instant::now() + TICK / 2 + TICK / 100 * (random() % 100) as u32;
         sleep_until(due).await;
         let view = consensus.view().borrow().clone();
         let is_new_term = std::mem::replace(&mut term, view.term) != view.term;
-        // Neither a pause of this member nor its own slowness to apply is the leader's fault.
+        // Neither a pause of this member nor its own slowness is the leader's fault.
         let was_paused = due.elapsed() > TICK;
-        let is_behind =
-            consensus.log.committed().is_some_and(|id| id.index >= *consensus.signals.applied_end.borrow());
-        if is_new_term || was_paused || is_behind || view.role != Role::Follower || view.leader.is_none() {
+        let due_applied = std::mem::replace(&mut committed, consensus.log.committed());
+        let is_behind = due_applied.is_some_and(|id| id.index >= *consensus.signals.applied_end.borrow());
+        let is_at_fault = was_paused || is_behind || consensus.disk.is_slow();
+        if is_new_term || is_at_fault || view.role != Role::Follower || view.leader.is_none() {
             excused_until = Instant::now();
         }
-        let (oldest_write, unapplied_bytes) = consensus.proposals.backlog();
+        let (stalled_since, own_bytes) = consensus.proposals.backlog();
         let last_renewal = consensus.last_renewal.lock().unwrap_or(consensus.started_at);
-        let waiting_since = oldest_write.map_or(last_renewal, |sealed_at| sealed_at.min(last_renewal));
-        let patience = RENEWAL_ALLOWANCE + consensus.config.patience_for(unapplied_bytes);
+        let waiting_since = stalled_since.map_or(last_renewal, |since| since.min(last_renewal));
+        let leaders_bytes = consensus.loyalty.0.lock().leaders_backlog_bytes;
+        let patience = RENEWAL_ALLOWANCE + consensus.config.patience_for(own_bytes + leaders_bytes);
         let is_unserved = waiting_since.max(excused_until).elapsed() > patience;
         let was_unserved = std::mem::replace(&mut consensus.loyalty.0.lock().is_unserved, is_unserved);
         if is_unserved && !was_unserved {
@@ -111,7 +118,10 @@ mod tests {
             (None, false, 0, false),
         ] {
             let now = heard_at.unwrap_or_else(Instant::now) + Duration::from_millis(after_ms);
-            assert_eq!(Standing { heard_at, is_unserved }.stands_by_leader(lease, now), expected);
+            assert_eq!(
+                Standing { heard_at, is_unserved, ..Standing::default() }.stands_by_leader(lease, now),
+                expected
+            );
         }
     }
 }

@@ -50,6 +50,7 @@ pub(crate) fn peer_info(consensus: &Consensus) -> PeerInfo {
         awaits_claim: quiet_since.elapsed() < consensus.config.claim_patience,
         last_log_id: metrics.last_log.into_proto(),
         applied: metrics.last_applied.into_proto(),
+        has_slow_disk: consensus.disk.is_slow(),
         acknowledged: consensus.acknowledgements.all(),
     }
 }

@@ -14,7 +14,7 @@ pub(crate) enum Source<'a> {
     SeedOf(&'a PeerInfo),
 }
 
-/// Says what the member that sent `own` is to found an ensemble from, or why it is not to. `greetings` has one from
+/// Says what the member that sent `own` is to found an ensemble from, or why it is not to. `peer_infos` has one from
 /// every configured member, this one included, and none of them belongs to an ensemble.
 pub(crate) fn decide<'a>(own: &PeerInfo, peer_infos: &'a [PeerInfo]) -> Result<Source<'a>, String> {
     if let Some(other) = peer_infos.iter().find(|peer_info| roles(peer_info) != roles(own)) {

@@ -60,6 +60,7 @@ struct Queue {
     /// Batches and when they were sealed, numbered from `confirmed + 1`.
     sealed: VecDeque<(Bytes, Instant)>,
     confirmed: u64,
+    confirmed_at: Option<Instant>,
 }
 
 impl Queue {
@@ -105,10 +106,14 @@ impl ProposalQueue {
         }
     }
 
-    /// When the oldest unapplied batch was sealed, and the length of all that is unapplied.
+    /// Since when batches have been waiting with none applied, and the length of all that is unapplied.
     pub(crate) fn backlog(&self) -> (Option<Instant>, u64) {
-        let oldest = self.queue.lock().sealed.front().map(|&(_, sealed_at)| sealed_at);
-        (oldest, self.unapplied_bytes.load(Ordering::Relaxed) as u64)
+        let queue = self.queue.lock();
+        let since = queue
+            .sealed
+            .front()
+            .map(|&(_, sealed_at)| sealed_at.max(queue.confirmed_at.unwrap_or(sealed_at)));
+        (since, self.unapplied_bytes.load(Ordering::Relaxed) as u64)
     }
 
     /// The batches up to `sequence` have been applied.
@@ -119,6 +124,9 @@ impl ProposalQueue {
             return Err(NeverSent);
         }
         queue.confirmed += count as u64;
+        if count > 0 {
+            queue.confirmed_at = Some(Instant::now());
+        }
         let mut freed = 0;
         for (batch, sealed_at) in queue.sealed.drain(..count) {
             freed += batch.len();

@@ -112,7 +112,7 @@ impl RaftLogStorage<Types> for RaftLog {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let last_term = self.log.vote().map_or(0, |last| last.term);
-        self.signals.alarm.require("a-vote-never-goes-back", vote.leader_id.term >= last_term)?;
+        self.signals.require("a-vote-never-goes-back", vote.leader_id.term >= last_term)?;
         self.durably(|log, synced| log.save_vote(vote.into_proto(), synced)).await
     }
 
@@ -147,7 +147,7 @@ impl RaftLogStorage<Types> for RaftLog {
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
         let applied_end = (*self.signals.applied_end.borrow()).min(self.log.next_index());
-        self.signals.alarm.require("applied-entries-stay", last_kept.next_index() >= applied_end)?;
+        self.signals.require("applied-entries-stay", last_kept.next_index() >= applied_end)?;
         self.durably(|log, synced| log.truncate(last_kept.next_index(), synced)).await
     }
 

@@ -65,6 +65,18 @@ pub(crate) struct Signals {
     pub(crate) leader_changes: AtomicU64,
     pub(crate) snapshots_installed: AtomicU64,
     pub(crate) is_stopping: AtomicBool,
+    /// openraft's storage suite makes calls that Raft itself never would.
+    #[cfg(test)]
+    pub(crate) ignores_invariants: bool,
+}
+
+impl Signals {
+    /// Stops the member unless the invariant called `name` holds. It is checked in every build.
+    pub(crate) fn require(&self, name: &'static str, holds: bool) -> io::Result<()> {
+        #[cfg(test)]
+        let holds = holds || self.ignores_invariants;
+        if holds { Ok(()) } else { Err(self.alarm.raise(Failure::Invariant(name))) }
+    }
 }
 
 /// The parts that outlive one call: checkpoints are written while entries go on being applied.
@@ -131,15 +143,15 @@ impl StateMachine {
 
     fn apply_checked(&mut self, entry: Entry) -> io::Result<()> {
         let (checkpointer, last) = (self.checkpointer.clone(), self.meta.last_log_id);
-        let (alarm, before) = (&checkpointer.signals.alarm, self.summary);
-        alarm.require(
+        let (signals, before) = (&checkpointer.signals, self.summary);
+        signals.require(
             "entries-apply-without-gaps",
             last.is_none_or(|last| entry.log_id.index == last.index + 1),
         )?;
-        alarm.require("terms-never-fall", last < Some(entry.log_id))?;
-        self.apply_entry(entry).map_err(|error| alarm.raise(error))?;
-        alarm.require("zxids-never-fall", self.summary.zxid >= before.zxid)?;
-        alarm.require("the-version-never-falls", self.summary.version >= before.version)
+        signals.require("terms-never-fall", last < Some(entry.log_id))?;
+        self.apply_entry(entry).map_err(|error| signals.alarm.raise(error))?;
+        signals.require("zxids-never-fall", self.summary.zxid >= before.zxid)?;
+        signals.require("the-version-never-falls", self.summary.version >= before.version)
     }
 
     fn apply_entry(&mut self, entry: Entry) -> Result<(), RecordError> {

@@ -75,7 +75,7 @@ impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDi
         let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
         let (storage, signals) = (
             MemberFiles::open(&config, Arc::new(locked), &Stateless).await.unwrap(),
-            Arc::new(Signals::default()),
+            Arc::new(Signals { ignores_invariants: true, ..Signals::default() }),
         );
         let log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
         let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);

@@ -149,7 +149,10 @@ impl RaftNetworkV2<Types> for RaftClient {
         let asked = Arc::new(Asked::default());
         let request = peer.request(requests.map(self.encoder(asked.clone())));
         let decode = self.decoder(asked);
-        let mut cut = Box::pin(self.network.stream_cuts.next(self.raft_id));
+        let mut cut = match self.append_lane {
+            Lane::Bulk => self.network.stream_cuts.next(self.raft_id).boxed(),
+            Lane::Control => std::future::pending().boxed(),
+        };
         let too_slow = || Status::resource_exhausted("it holds the log back");
         Box::pin(async move {
             let opened = tokio::select! {

@@ -66,7 +66,7 @@ impl Attached {
 }
 
 impl Replica {
-    /// A replica with a new tree. It sends its clients' writes to `proposal queue`.
+    /// A replica with a new tree. It sends its clients' writes to `proposals`.
     pub fn new(settings: Settings, proposals: Arc<ProposalQueue>) -> Self {
         let (watches, stream_watches, history) =
             (Mutex::default(), Mutex::default(), new_history(0, &settings));

@@ -1,5 +1,6 @@
 //! The log's thread. Whatever arrives during one sync goes to disk with the next.
 
+use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,6 +55,8 @@ pub(super) struct Writer {
     written: Position,
     marker: File,
     marker_sync_due: Option<Instant>,
+    /// The segments that are yet to be deleted, oldest first.
+    purged: VecDeque<u64>,
 }
 
 impl Writer {
@@ -85,6 +88,7 @@ impl Writer {
             written: end,
             marker,
             marker_sync_due: None,
+            purged: VecDeque::new(),
         })
     }
 
@@ -142,21 +146,28 @@ impl Writer {
         self.file.sync_data()
     }
 
-    /// The work that nobody waits for.
+    /// The work that nobody waits for. It deletes one segment, so that no write waits for all of them.
     fn tidy(&mut self, delete_below: Option<u64>, is_closing: bool) -> Result<(), StoreError> {
         let is_urgent = is_closing || delete_below.is_some();
         if self.marker_sync_due.is_some_and(|due| is_urgent || due <= Instant::now()) {
             self.sync_marker()?;
         }
-        let Some(first_needed) = delete_below else { return Ok(()) };
-        for number in segment::list(&self.directory)?.into_iter().take_while(|&number| number < first_needed)
-        {
+        if let Some(first_needed) = delete_below {
+            self.purged = segment::list(&self.directory)?
+                .into_iter()
+                .take_while(|&number| number < first_needed)
+                .collect();
+        }
+        while let Some(number) = self.purged.pop_front() {
             let path = segment::path(&self.directory, number);
             faults::crash_point("purge-recorded");
             disk().remove_file(&path).at(&path)?;
             faults::crash_point("segment-deleted");
             // One at a time, so that a crash cannot leave a gap.
             files::sync_directory(&self.directory)?;
+            if !is_closing {
+                break;
+            }
         }
         Ok(())
     }
@@ -166,6 +177,10 @@ impl Job for Writer {
     fn step(&mut self) -> Next {
         let (mut pending, is_closing) = self.take_work();
         let result = self.write(&pending);
+        if result.is_ok() {
+            self.shared.state.lock().synced_bytes +=
+                pending.runs.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
+        }
         pending.waiters.drain(..).for_each(|synced| synced(result.clone()));
         let tidied = result.and_then(|()| self.tidy(pending.delete_below, is_closing));
         if let Some(failure) = tidied.err().or(is_closing.then_some(StoreError::Stopping)) {
@@ -174,11 +189,10 @@ impl Job for Writer {
         }
         let mut state = self.shared.state.lock();
         state.index.trim_cache(self.written);
-        state.synced_bytes += pending.runs.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
         if state.has_unrecorded_commit {
             self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
         }
-        Next::Wait(self.marker_sync_due)
+        Next::Wait(if self.purged.is_empty() { self.marker_sync_due } else { Some(Instant::now()) })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Striker;
 use crate::cluster::{DATA_DIR, LOG_DIR};
-use crate::effects::MemberFault;
+use crate::effects::{Effect, MemberFault};
 use crate::trace;
 use crate::world::disk::{self, Call, Image, Mishap};
 use crate::world::executor::{now, wait};
@@ -33,6 +33,14 @@ pub(super) async fn fail_a_call(mut it: Striker) -> Option<()> {
 pub(super) async fn hang(mut it: Striker) -> Option<()> {
     let victim = it.victim();
     it.hold_on(victim, MemberFault::HungDisk).await
+}
+
+/// One disk is slow, or all are, as on shared storage.
+pub(super) async fn slow_down(mut it: Striker) -> Option<()> {
+    let (victim, are_all) = (it.victim(), it.random.bool());
+    let fault = MemberFault::SlowDisk(Duration::from_millis(it.random.u64(50..1500)));
+    let members = it.cluster.members().filter(|&member| are_all || member == victim);
+    it.hold(&members.map(|member| Effect::Member(member, fault)).collect::<Vec<Effect>>()).await
 }
 
 pub(super) async fn fill(mut it: Striker) -> Option<()> {

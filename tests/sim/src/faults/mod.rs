@@ -31,6 +31,7 @@ macro_rules! faults {
 
 pub const ALL: &[Fault] = faults! {
     "cut-links" => network::cut_links,
+    "mesh" => network::tear_the_mesh,
     "partition" => network::partition,
     "cut-off-clients" => network::cut_off_clients,
     "large-packets" => network::drop_large_packets,
@@ -51,6 +52,7 @@ pub const ALL: &[Fault] = faults! {
     "wall-clock" => process::set_wall_clock,
     "disk-error" => disk::fail_a_call,
     "hung-disk" => disk::hang,
+    "slow-disks" => disk::slow_down,
     "full-disk" => disk::fill,
     "bit-flip" => disk::flip_a_bit,
     "wipe" => disk::wipe,

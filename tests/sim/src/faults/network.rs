@@ -60,6 +60,16 @@ pub(super) async fn cut_links(mut it: Striker) -> Option<()> {
     it.afflict_some(LinkFault::Cut).await
 }
 
+/// Cuts about half of all links between members, whoever is at their ends.
+pub(super) async fn tear_the_mesh(mut it: Striker) -> Option<()> {
+    let pairs = it.cluster.members().flat_map(|one| (1..one).map(move |other| (one, other)));
+    let links: Vec<_> = pairs
+        .filter(|_| it.random.u8(..5) < 3)
+        .flat_map(|(one, other)| both_ways(&[one], &[other]))
+        .collect();
+    it.afflict(&links, LinkFault::Cut).await
+}
+
 /// Splits all machines in two, those of the clients included.
 pub(super) async fn partition(mut it: Striker) -> Option<()> {
     let victim = it.victim();

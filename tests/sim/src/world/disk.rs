@@ -34,6 +34,8 @@ pub enum Mishap {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Condition {
     pub is_hung: bool,
+    /// What each piece of work takes longer.
+    pub delay: Duration,
     pub is_full: bool,
     /// A mishap, and how many calls succeed before it.
     pub armed: Option<(Mishap, u32)>,
@@ -87,6 +89,7 @@ pub(super) fn release(machine: MachineId, loses_power: bool) {
 pub(super) async fn take_time() {
     let longest_us = if random(|random| random.u8(..50)) == 0 { 30_000 } else { 2000 };
     wait(Duration::from_micros(random(|random| random.u64(100..longest_us)))).await;
+    wait(change(current_machine(), |condition| condition.delay)).await;
     while change(current_machine(), |condition| condition.is_hung) {
         wait(Duration::from_millis(50)).await;
     }

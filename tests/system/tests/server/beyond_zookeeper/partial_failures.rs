@@ -5,7 +5,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
-use zabra_faults::{Control, Direction, Proxy};
+use zabra_faults::{Control, Direction, Disk, Proxy};
 use zabra_harness::request::*;
 use zabra_harness::{Client, Ensemble, Mode, mode, wait_until};
 
@@ -112,6 +112,25 @@ fn a_member_that_boots_in_1970_joins() {
     wait_for_a_write_through(&ensemble, &[2]);
 }
 
+fn on_faulty_disks() -> (Ensemble, [Disk; 3]) {
+    let mut ensemble = trio().prepare();
+    let mut disks = [0, 1, 2].map(|member| disk_of(&ensemble, member));
+    disks.iter_mut().enumerate().for_each(|(member, disk)| spawn_on(disk, &mut ensemble, member));
+    (0..3).for_each(|member| ensemble.wait_until_serving(member));
+    (ensemble, disks)
+}
+
+#[test]
+fn a_leader_keeps_its_seat_when_every_disk_is_as_slow_as_its_own() {
+    let (mut ensemble, disks) = on_faulty_disks();
+    let leader = ensemble.leader();
+    let mut writer = Client::connect_with_timeout(ensemble.address(leader), Duration::from_secs(30)).unwrap();
+    disks.iter().for_each(|disk| disk.set(Control::SyncDelayMicros, 2_500_000).unwrap());
+    // It is answered, or the leader gives its clients up. Either takes longer than the leader's patience.
+    _ = writer.try_call(set_data("/", ""));
+    assert!(!ensemble.process(leader).output().contains("giving up the leadership"));
+}
+
 fn peak_memory(ensemble: &mut Ensemble, member: usize) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", ensemble.process(member).id())).unwrap();
     let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
@@ -126,10 +145,7 @@ fn log_bytes(ensemble: &Ensemble, member: usize) -> u64 {
 #[test]
 fn a_hung_disk_lets_neither_the_log_nor_the_memory_of_the_leader_grow() {
     for is_leaders in [false, true] {
-        let mut ensemble = trio().prepare();
-        let mut disks = [0, 1, 2].map(|member| disk_of(&ensemble, member));
-        disks.iter_mut().enumerate().for_each(|(member, disk)| spawn_on(disk, &mut ensemble, member));
-        (0..3).for_each(|member| ensemble.wait_until_serving(member));
+        let (mut ensemble, disks) = on_faulty_disks();
         let (leader, followers) = (ensemble.leader(), ensemble.followers());
         wait_until("all to vote", || figure(&ensemble, leader, "zk_synced_followers") == Some(2));
         let (mut writer, before) = (ensemble.client(followers[1]), peak_memory(&mut ensemble, leader));
