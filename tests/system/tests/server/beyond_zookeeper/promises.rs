@@ -103,7 +103,11 @@ async fn a_holder_that_moves_to_a_shorter_timeout_and_is_cut_off_stops_before_th
             break client;
         }
     };
+    // An election would give the session a fresh timeout.
+    super::program::Zabra::operator_of(&ensemble).text(&["leader", "transfer", "5"]);
     let guard = holder.lock("/lock").await.unwrap();
+    // It holds the lock under the long timeout first, so that the client has set its timer by that.
+    assert!(tokio::time::timeout(SHORT, guard.lost()).await.is_err());
     ensemble.terminate(0);
     wait_until("the holder to move", || holder.session_timeout() == SHORT);
     ensemble.pause(1);
