@@ -9,7 +9,7 @@ include!(concat!(env!("OUT_DIR"), "/zabra.rs"));
 /// openraft asks this of whatever it replicates. The commands are users' data and stay out of logs.
 impl std::fmt::Display for Batch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "batch {}.{} of {:x}", self.run, self.sequence, self.origin)
+        write!(f, "batch {}.{} of {:x}", self.incarnation, self.sequence, self.origin)
     }
 }
 

@@ -115,7 +115,9 @@ impl DataDirectory {
 
     /// Whether this directory holds nothing of any ensemble, or has given up what it held.
     pub fn is_blank(&self) -> Result<bool, StoreError> {
-        let is_abandoned = self.read_identity().is_ok_and(|plate| plate.is_some_and(|plate| plate.run == 0));
+        let is_abandoned = self
+            .read_identity()
+            .is_ok_and(|identity| identity.is_some_and(|identity| identity.incarnation == 0));
         Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !exists(&self.checkpoint_path())?))
     }
 
@@ -131,7 +133,7 @@ impl DataDirectory {
         let mut identity = match self.read_identity()? {
             Some(identity) => identity,
             None if self.is_blank()? => {
-                MemberIdentity { member_id, raft_id: fresh_raft_id, run: 0, healing: false }
+                MemberIdentity { member_id, raft_id: fresh_raft_id, incarnation: 0, healing: false }
             }
             None => return Err(StoreError::damaged(&self.identity_path(), "it is missing")),
         };
@@ -142,7 +144,7 @@ impl DataDirectory {
                 expected: member_id,
             });
         }
-        if identity.run == 0 {
+        if identity.incarnation == 0 {
             self.start_afresh(&identity)?;
         }
         let notes = self.notes(identity.raft_id);
@@ -157,7 +159,7 @@ impl DataDirectory {
         }
         if_present(disk().remove_directory(&self.spool_path())).at(&self.spool_path())?;
         files::create_private_directory(&self.spool_path())?;
-        identity.run += 1;
+        identity.incarnation += 1;
         self.write_identity(&identity)?;
         Ok(Store { identity, log, checkpoint, notes })
     }
@@ -165,13 +167,18 @@ impl DataDirectory {
     /// Gives up the contents, so that the next [`Self::open`] finds a blank directory under a new Raft id.
     /// They are kept as `log.old`, `checkpoint.old` and `nameplate.old`, in place of any earlier ones.
     pub fn abandon(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
-        if let Ok(Some(identity @ MemberIdentity { run: 1.., .. })) = self.read_identity() {
+        if let Ok(Some(identity @ MemberIdentity { incarnation: 1.., .. })) = self.read_identity() {
             write_identity_at(&self.identity_path().with_extension("old"), &identity)?;
         }
-        self.write_identity(&MemberIdentity { member_id, raft_id: fresh_raft_id, run: 0, healing: true })
+        self.write_identity(&MemberIdentity {
+            member_id,
+            raft_id: fresh_raft_id,
+            incarnation: 0,
+            healing: true,
+        })
     }
 
-    /// Can be interrupted anywhere and repeated: the identity says `run: 0` until it is over.
+    /// Can be interrupted anywhere and repeated: the identity says `incarnation: 0` until it is over.
     fn start_afresh(&self, identity: &MemberIdentity) -> Result<(), StoreError> {
         let (log, checkpoint) = (self.log_path(), self.checkpoint_path());
         let log_is_used = !Log::is_unused(&log)?;

@@ -54,10 +54,15 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
 }
 
 async fn forward_to(consensus: &Consensus, leader: &Leader) -> Result<(), CallError> {
-    let MemberIdentity { raft_id: origin, run, .. } = consensus.identity;
+    let MemberIdentity { raft_id: origin, incarnation, .. } = consensus.identity;
     let batches = consensus.proposals.clone().batches();
-    let batches =
-        batches.map(move |(sequence, commands)| Batch { origin, run, sequence, time_ms: 0, commands });
+    let batches = batches.map(move |(sequence, commands)| Batch {
+        origin,
+        incarnation,
+        sequence,
+        time_ms: 0,
+        commands,
+    });
     if leader.raft_id == origin {
         return append(consensus, batches).await;
     }

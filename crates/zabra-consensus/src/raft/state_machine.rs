@@ -164,7 +164,8 @@ impl StateMachine {
             EntryPayload::Normal(batch) => {
                 self.bytes_since_checkpoint += batch.commands.len() as u64;
                 if self.admit(&batch) {
-                    let is_own = batch.origin == self.identity.raft_id && batch.run == self.identity.run;
+                    let is_own = batch.origin == self.identity.raft_id
+                        && batch.incarnation == self.identity.incarnation;
                     steps.push(Step::Commands { time_ms: batch.time_ms, is_own, payload: batch.commands });
                 }
             }
@@ -198,7 +199,7 @@ impl StateMachine {
 
     /// Lets through each member's batches once and in order. A repeat has been applied already; one after a
     /// gap will come again, because its member re-sends whatever it has not seen applied.
-    fn admit(&mut self, &Batch { origin, run, sequence, .. }: &Batch) -> bool {
+    fn admit(&mut self, &Batch { origin, incarnation, sequence, .. }: &Batch) -> bool {
         if origin == 0 {
             return true;
         }
@@ -206,10 +207,13 @@ impl StateMachine {
             return false;
         }
         let last = self.last_batches.entry(origin).or_default();
-        let is_next =
-            if run == last.run { sequence == last.sequence + 1 } else { run > last.run && sequence == 1 };
+        let is_next = if incarnation == last.incarnation {
+            sequence == last.sequence + 1
+        } else {
+            incarnation > last.incarnation && sequence == 1
+        };
         if is_next {
-            *last = BatchNumber { run, sequence };
+            *last = BatchNumber { incarnation, sequence };
         }
         is_next
     }
@@ -219,7 +223,7 @@ impl StateMachine {
         let Checkpointer { machine, signals, .. } = &*self.checkpointer;
         if let Some(last) = self.last_batches.get(&self.identity.raft_id) {
             // A member sends nothing until it has caught up, so it meets any such batch before it can repeat its number.
-            let was_never_sent = match last.run.cmp(&self.identity.run) {
+            let was_never_sent = match last.incarnation.cmp(&self.identity.incarnation) {
                 cmp::Ordering::Less => false,
                 cmp::Ordering::Equal => self.proposals.confirm(last.sequence).is_err(),
                 cmp::Ordering::Greater => true,

@@ -141,7 +141,7 @@ impl Pipeline {
                 replica.renewals.request_now(link);
                 break Blocked::Pending;
             }
-            if let Some(blocked) = self.holdup_for(call, replica, &state.tree, admission.is_some()) {
+            if let Some(blocked) = self.blocked_by(call, replica, &state.tree, admission.is_some()) {
                 break blocked;
             }
             let Some(call) = self.waiting.pop_front() else { break Blocked::Idle };
@@ -207,7 +207,7 @@ impl Pipeline {
         self.reply(xid, zxid, result, replica);
     }
 
-    fn holdup_for(&self, call: &Call, replica: &Replica, tree: &Tree, is_admitted: bool) -> Option<Blocked> {
+    fn blocked_by(&self, call: &Call, replica: &Replica, tree: &Tree, is_admitted: bool) -> Option<Blocked> {
         let must_wait = match &call.request {
             _ if self.is_leaving || self.is_suspended => true,
             _ if self.is_read_only => false,
