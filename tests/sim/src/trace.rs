@@ -12,6 +12,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::world::executor::{current_machine, now};
 
+pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
+
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
 pub const RARE_PATHS: [(&str, &str); 14] = [
     ("leader abdicated", "giving up the leadership"),
@@ -21,7 +23,7 @@ pub const RARE_PATHS: [(&str, &str); 14] = [
     ("damaged data set aside", "setting this member's data aside"),
     ("damage covered by the checkpoint", "the checkpoint holds all that was there"),
     ("doubtful log tail", "ended in unreadable bytes"),
-    ("older copy noticed", "it is an older copy"),
+    (OLDER_COPY_NOTICED, "it is an older copy"),
     ("new directory joined", "is joining with a new data directory"),
     ("clients sent away", "out of touch with a quorum"),
     ("session expired", "expiring session"),
@@ -77,6 +79,10 @@ pub fn say(text: impl fmt::Display) {
 
 pub fn count(what: &str, times: usize) {
     COUNTS.with_borrow_mut(|counts| *counts.entry(what.to_owned()).or_default() += times);
+}
+
+pub fn times_reached(what: &str) -> usize {
+    COUNTS.with_borrow(|counts| counts.get(what).copied().unwrap_or(0))
 }
 
 /// Fails the run, because the promise called `promise` is broken.

@@ -3,10 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
+use zabra_host::time::timeout;
+
 use super::Striker;
 use crate::cluster::{DATA_DIR, LOG_DIR};
 use crate::effects::{Effect, MemberFault};
-use crate::trace;
+use crate::run::write_through;
+use crate::trace::{self, OLDER_COPY_NOTICED};
 use crate::world::disk::{self, Call, Image, Mishap};
 use crate::world::executor::{now, wait};
 use crate::world::machine::{self, MachineId};
@@ -81,6 +84,9 @@ pub(super) async fn roll_back(mut it: Striker) -> Option<()> {
     let (image, damaged_at) = (disk::copy(victim), cluster.process(victim).damaged_at.get());
     cluster.process(victim).is_intact.get().then_some(())?;
     wait(it.duration() / 2).await;
+    // So that the copy surely lacks something that the member has acknowledged to the present leader.
+    let leaders = cluster.leaders();
+    timeout(ROLLBACK_CALM, write_through(&[victim].into())).await.ok()?;
     let is_well = !cluster.effects.is_frozen()
         && cluster.effects.is_calm()
         && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(ROLLBACK_CALM))
@@ -89,5 +95,15 @@ pub(super) async fn roll_back(mut it: Striker) -> Option<()> {
     it.doom(victim)?;
     cluster.effects.reserved_until.set(now() + ROLLBACK_CALM);
     disk::replace(victim, image);
+    // Nobody keeps count of what a leader has.
+    let is_witnessed = !leaders.contains(&victim) && !leaders.is_empty() && leaders == cluster.leaders();
+    let noticed_before = trace::times_reached(OLDER_COPY_NOTICED);
+    wait(ROLLBACK_CALM * 3 / 4).await;
+    if is_witnessed && trace::times_reached(OLDER_COPY_NOTICED) == noticed_before {
+        trace::violate(
+            "damage-is-never-served",
+            format!("by {:.3?}, member {victim} has not noticed its older copy", now()),
+        );
+    }
     Some(())
 }
