@@ -108,7 +108,11 @@ impl ProposalQueue {
 
     /// Since when batches have been waiting with none applied, and the length of all that is unapplied.
     pub(crate) fn backlog(&self) -> (Option<Instant>, u64) {
-        let queue = self.queue.lock();
+        let mut queue = self.queue.lock();
+        // Without a stream to the leader nothing else would seal it, and its wait would never show.
+        if queue.sealed.is_empty() && !queue.open.is_empty() {
+            queue.seal();
+        }
         let since = queue
             .sealed
             .front()
@@ -171,6 +175,14 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+
+    #[test]
+    fn a_command_that_nothing_has_sent_counts_as_waiting() {
+        let proposals = ProposalQueue::default();
+        assert_eq!(proposals.backlog(), (None, 0));
+        proposals.push(|batch| batch.push(0));
+        assert!(matches!(proposals.backlog(), (Some(_), 1)));
+    }
 
     #[test]
     fn room_goes_to_whoever_has_waited_longest() {
