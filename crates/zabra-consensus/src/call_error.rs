@@ -1,6 +1,6 @@
 /// Why another member, or this one on its behalf, did not do what it was asked. The text is for an operator.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum CallError {
+pub enum CallError {
     /// The request makes no sense. Nothing changed.
     #[error("{0}")]
     Invalid(String),
@@ -30,5 +30,9 @@ pub(crate) enum CallError {
 impl CallError {
     pub(crate) fn refused(cause: impl ToString) -> Self {
         Self::Refused(cause.to_string())
+    }
+
+    pub(crate) fn try_again(cause: impl ToString) -> Self {
+        Self::TryAgain(cause.to_string())
     }
 }

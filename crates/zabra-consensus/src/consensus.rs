@@ -1,353 +1,228 @@
-//! One running member.
+//! One running member: how it is put together, and what it offers the server.
 
-use std::convert::Infallible;
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
-use openraft::impls::ProgressResponder;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use zabra_host::net::Listener;
-use zabra_host::task::{self, Tasks};
-use zabra_host::time::{Instant, sleep, timeout, wall_clock_ms};
-use zabra_proto::{Batch, MemberIdentity, RenewRequest, RenewResponse};
-use zabra_store::{Log, Notes};
+use zabra_host::net::{Listener, Socket};
+use zabra_host::task::Tasks;
+use zabra_host::time::{Instant, timeout};
+use zabra_proto::ClusterStatus;
 
-use crate::call_error::CallError;
-use crate::election::abdication;
-use crate::election::backlog::DiskWatch;
-use crate::election::failover;
-use crate::election::loyalty::{self, Loyalty};
-use crate::election::vote_gate;
-use crate::election::vote_gate::VoteGate;
+use crate::answers::Parts;
+use crate::election::discontent::Discontent;
+use crate::election::loyalty::Loyalty;
+use crate::election::{abdication, failover, first_votes};
+use crate::forwarding::Forwarder;
+use crate::health::disk::DiskWatch;
 use crate::health::divergence;
-use crate::health::rollback::Acknowledgements;
-use crate::health::view;
-use crate::health::view::Leader;
-use crate::membership::address_book::{self, AddressBook};
-use crate::membership::bootstrap;
+use crate::health::read_barrier::ReadBarrier;
+use crate::health::status::Reporter;
+use crate::membership::address_book::AddressBook;
+use crate::membership::bootstrap::Bootstrap;
 use crate::membership::bootstrap_snapshot::BootstrapSnapshot;
-use crate::membership::claims;
-use crate::membership::claims::Claims;
-use crate::membership::reconcile;
-use crate::membership::upgrade;
-use crate::proposals::flow_control::{FlowControl, REPORT_INTERVAL, TOLERATED_LAG};
-use crate::proposals::forwarding;
+use crate::membership::changes::Changes;
+use crate::membership::claims::{self, Claims};
+use crate::membership::{reconcile, upgrade};
+use crate::proposals::flow_control::FlowControl;
 use crate::raft::compaction;
-use crate::raft::compaction::StreamCuts;
-use crate::raft::log_store::RaftLog;
-use crate::raft::state_machine::{Signals, StateMachine};
-use crate::raft::{self, Raft, current_members, ensemble_of};
-use crate::transport::peers::{CALL_TIMEOUT, Lane, Peers};
+use crate::raft::node::{Raft, RaftNode};
+use crate::raft::settings::settings;
+use crate::raft::signals::Signals;
+use crate::transport::peers::{Discovery, Peers};
 use crate::transport::raft_client::Network;
-use crate::transport::secret::Tls;
-use crate::transport::service;
-use crate::{Config, Failure, Latencies, Machine, MemberFiles, ProposalQueue, Unavailable, View};
+use crate::transport::service::{self, Service};
+use crate::{
+    AdminRequest, CallError, Config, Failure, Machine, MemberFiles, Progress, ProposalQueue, Renewal,
+    Unavailable, View,
+};
+
+/// How long Raft has to stop.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// One running member.
-pub struct Consensus {
-    pub(crate) config: Config,
-    pub(crate) started_at: Instant,
-    pub(crate) raft: Raft,
-    pub(crate) identity: MemberIdentity,
-    pub(crate) log: Arc<Log>,
-    pub(crate) notes: Notes,
-    pub(crate) address_book: AddressBook,
-    pub(crate) peers: Arc<Peers>,
-    pub(crate) acknowledgements: Arc<Acknowledgements>,
-    pub(crate) vote_gate: Arc<VoteGate>,
-    pub(crate) stream_cuts: Arc<StreamCuts>,
-    pub(crate) loyalty: Loyalty,
-    pub(crate) disk: Arc<DiskWatch>,
-    pub(crate) claims: Claims,
-    pub(crate) proposals: Arc<ProposalQueue>,
-    pub(crate) flow_control: FlowControl,
-    pub(crate) signals: Arc<Signals>,
-    pub(crate) spool_path: PathBuf,
-    /// What keeps this data directory from having a place in an ensemble.
-    pub(crate) obstacle: Mutex<Option<String>>,
-    pub(crate) seed: Mutex<Option<BootstrapSnapshot>>,
-    pub(crate) machine: Arc<dyn Machine>,
-    pub(crate) last_renewal: Mutex<Option<Instant>>,
-    lag_reporter: tokio::sync::Mutex<()>,
-    /// On the leader, held from reading the members until a change of them is committed.
-    pub(crate) member_changes: tokio::sync::Mutex<()>,
-    /// It outlives the task that updates it, so that no wait for a change ends at once when Raft has stopped.
-    pub(crate) view: watch::Sender<View>,
-}
+pub struct Consensus(Arc<Service<Parts>>);
 
-/// A leader's word, backed by a quorum, that sessions live.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Renewal {
-    /// The sessions that it did not renew.
-    pub refused: Vec<i64>,
-}
-
-/// How far a member has come.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    /// Log entries that it holds or knows to be committed, and has not applied.
-    pub unapplied_entries: u64,
-    /// From an entry's arrival at the log to its being synced.
-    pub syncs: Latencies,
-    /// From sealing a batch of this member's writes to seeing it applied.
-    pub commits: Latencies,
-    /// Writing a checkpoint.
-    pub checkpoints: Latencies,
-    /// How often it has learned of a new leader.
-    pub leader_changes: u64,
-    /// How often its digest has differed from another member's.
-    pub digest_mismatches: u64,
-    /// Snapshots taken from a leader since it started.
-    pub snapshots_installed: u64,
-    /// On a leader: the ids of the other members that answer, keep up and, unless they are observers, vote.
-    pub in_step: Vec<u64>,
+async fn start_raft(
+    config: &Config,
+    files: &MemberFiles,
+    machine: Arc<dyn Machine>,
+    proposals: Arc<ProposalQueue>,
+    peers: Arc<Peers>,
+) -> Result<RaftNode, Failure> {
+    let signals = Arc::new(Signals::default());
+    let (log, state) = files.for_raft(machine.clone(), proposals, signals.clone(), config.checkpoint_bytes);
+    let network = Network { peers, signals: signals.clone() };
+    let raft = Raft::new(files.identity.raft_id, settings(config)?, network, log, state).await;
+    let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+    // Raft publishes its membership only once it runs, and until then this member would look blank.
+    raft.is_initialized().await.map_err(Failure::internal)?;
+    let view = watch::Sender::new(View::of(&raft.server_metrics().borrow_watched()));
+    Ok(RaftNode {
+        config: config.clone(),
+        identity: files.identity,
+        started_at: Instant::now(),
+        raft,
+        log: files.log.clone(),
+        machine,
+        signals,
+        view,
+    })
 }
 
 impl Consensus {
     /// Starts replicating, for as long as `tasks` run. `listener` is the peer port, which a single node does without.
     pub async fn start(
         config: &Config,
-        storage: &MemberFiles,
+        files: &MemberFiles,
         listener: Option<Listener>,
         machine: Arc<dyn Machine>,
         proposals: Arc<ProposalQueue>,
         tasks: &mut Tasks,
     ) -> Result<Arc<Self>, Failure> {
-        let tls = config.secret.as_ref().map(Tls::new).transpose()?;
-        let signals = Arc::new(Signals::default());
-        let network = Network {
-            signals: signals.clone(),
-            peers: Arc::new(Peers::new(tls.clone(), config.members.clone())),
-            acknowledgements: Arc::default(),
-            vote_gate: Arc::default(),
-            stream_cuts: Arc::default(),
-        };
-        let log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
-        let state = StateMachine::new(
-            storage,
-            machine.clone(),
-            proposals.clone(),
-            signals.clone(),
-            config.checkpoint_bytes,
-        );
-        let raft =
-            Raft::new(storage.identity.raft_id, raft::settings(config)?, network.clone(), log, state).await;
-        let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
-        // Raft publishes its membership only once it runs, and until then this member would look blank.
-        raft.is_initialized().await.map_err(Failure::internal)?;
-        let view = watch::Sender::new(View::of(&raft.server_metrics().borrow_watched()));
-        let consensus = Arc::new(Self {
-            config: config.clone(),
-            started_at: Instant::now(),
-            raft,
-            identity: storage.identity,
-            log: storage.log.clone(),
-            notes: storage.notes.clone(),
-            address_book: AddressBook::new(storage.directory.addresses()),
-            peers: network.peers,
-            acknowledgements: network.acknowledgements,
-            vote_gate: network.vote_gate,
-            stream_cuts: network.stream_cuts,
-            loyalty: Loyalty::default(),
-            disk: Arc::default(),
-            claims: Claims::default(),
-            proposals,
-            flow_control: FlowControl::new(Instant::now()),
-            signals,
-            spool_path: storage.directory.spool_path(),
-            obstacle: Mutex::new(None),
-            seed: Mutex::new(BootstrapSnapshot::find(&storage.directory)?),
-            machine,
-            last_renewal: Mutex::new(None),
-            lag_reporter: tokio::sync::Mutex::default(),
-            member_changes: tokio::sync::Mutex::default(),
-            view,
-        });
+        let peers = Arc::new(Peers::new(config)?);
+        let node = Arc::new(start_raft(config, files, machine, proposals.clone(), peers.clone()).await?);
+        tasks.spawn(node.clone().keep_view_current());
+        tasks.spawn(compaction::request_checkpoints(node.clone()));
+        tasks.spawn(compaction::purge_log(node.clone()));
 
-        if let Some((listener, tls)) = listener.zip(tls) {
-            tasks.spawn(service::listen(consensus.clone(), listener, tls));
-            tasks.spawn(claims::run(consensus.clone()));
-            tasks.spawn(address_book::run(consensus.clone()));
+        let barrier = Arc::new(ReadBarrier::new(node.clone(), peers.clone()));
+        let reporter =
+            Arc::new(Reporter { node: node.clone(), peers: peers.clone(), barrier: barrier.clone() });
+        let disk = Arc::new(DiskWatch::default());
+        tasks.spawn(disk.clone().run(files.log.clone()));
+        tasks.spawn(divergence::run(node.clone(), reporter.clone()));
+
+        let loyalty = Arc::new(Loyalty::default());
+        let discontent = Discontent {
+            node: node.clone(),
+            barrier: barrier.clone(),
+            proposals: proposals.clone(),
+            disk: disk.clone(),
+            loyalty: loyalty.clone(),
+        };
+        tasks.spawn(discontent.run());
+        tasks.spawn(first_votes::run(
+            node.clone(),
+            peers.clone(),
+            barrier.clone(),
+            files.notes.doubt.clone(),
+        ));
+        tasks.spawn(abdication::run(node.clone(), peers.clone(), disk.clone()));
+
+        let flow_control = FlowControl::new(Instant::now());
+        let forwarder =
+            Arc::new(Forwarder { node: node.clone(), peers: peers.clone(), proposals, flow_control });
+        tasks.spawn(forwarder.clone().run(loyalty.clone()));
+
+        let address_book = Arc::new(AddressBook::new(files.directory.addresses()));
+        let bootstrap = Arc::new(Bootstrap {
+            node: node.clone(),
+            peers: peers.clone(),
+            claims: Claims::new(node.clone(), address_book.clone(), files.notes.founded_alone.clone()),
+            disk,
+            founded_alone: files.notes.founded_alone.clone(),
+            spool_path: files.directory.spool_path(),
+            seed: Mutex::new(BootstrapSnapshot::find(&files.directory)?),
+            obstacle: Mutex::default(),
+        });
+        let changes = Changes {
+            node: node.clone(),
+            peers: peers.clone(),
+            barrier: barrier.clone(),
+            reporter: reporter.clone(),
+            turn: tokio::sync::Mutex::default(),
+        };
+        tasks.spawn(bootstrap.clone().run(barrier.clone()));
+        tasks.spawn(reconcile::run(node.clone()));
+        tasks.spawn(upgrade::run(node.clone(), peers.clone()));
+
+        let callee = Parts { node, peers, barrier, reporter, loyalty, forwarder, bootstrap, changes };
+        let service = Arc::new(Service { callee, spool_path: files.directory.spool_path() });
+        let Parts { node, peers, barrier, .. } = &service.callee;
+        if let Some((listener, tls)) = listener.zip(peers.tls.clone()) {
+            tasks.spawn(service::listen(service.clone(), listener, tls));
+            tasks.spawn(claims::run(node.clone(), peers.clone(), barrier.clone()));
+            tasks.spawn(address_book.run(node.clone()));
         }
-        tasks.spawn(view::run(consensus.clone()));
-        tasks.spawn(vote_gate::run(consensus.clone()));
-        tasks.spawn(bootstrap::run(consensus.clone()));
-        tasks.spawn(forwarding::run(consensus.clone()));
-        tasks.spawn(reconcile::run(consensus.clone()));
-        tasks.spawn(upgrade::run(consensus.clone()));
-        tasks.spawn(divergence::run(consensus.clone()));
-        tasks.spawn(consensus.disk.clone().run(storage.log.clone()));
-        tasks.spawn(loyalty::run(consensus.clone()));
-        tasks.spawn(abdication::run(consensus.clone()));
-        tasks.spawn(compaction::request_checkpoints(consensus.clone()));
-        tasks.spawn(compaction::purge_log(consensus.clone()));
-        Ok(consensus)
+        Ok(Arc::new(Self(service)))
+    }
+
+    fn parts(&self) -> &Parts {
+        &self.0.callee
+    }
+
+    fn node(&self) -> &RaftNode {
+        &self.parts().node
     }
 
     /// Goes on counting digest mismatches from where `earlier` stopped, so that healing does not hide its cause.
     pub fn inherit_mismatches(&self, earlier: &Self) {
-        let mismatches = earlier.signals.digests.mismatches.load(Ordering::Relaxed);
-        self.signals.digests.mismatches.fetch_add(mismatches, Ordering::Relaxed);
+        let mismatches = earlier.node().signals.digests.mismatches.load(Ordering::Relaxed);
+        self.node().signals.digests.mismatches.fetch_add(mismatches, Ordering::Relaxed);
     }
 
     /// The ensemble as this member sees it, and every change to that.
     pub fn view(&self) -> watch::Receiver<View> {
-        self.view.subscribe()
-    }
-
-    pub(crate) fn ensemble(&self) -> u64 {
-        ensemble_of(self.raft.server_metrics().borrow_watched().membership_config.membership())
-    }
-
-    pub(crate) fn is_member(&self) -> bool {
-        self.view.borrow().membership.get_node(&self.identity.raft_id).is_some()
-    }
-
-    /// Whether a leader with a quorum has lately confirmed this member.
-    pub(crate) fn is_in_touch(&self) -> bool {
-        self.last_renewal.lock().is_some_and(|renewal| renewal.elapsed() < CALL_TIMEOUT)
+        self.node().view.subscribe()
     }
 
     /// Why this member must serve nothing from its tree, not even without a quorum, if there is a reason.
     pub fn objection(&self) -> Option<String> {
-        let failure = self.signals.alarm.first().map(|failure| failure.to_string());
-        failure.or_else(|| self.claims.rival.lock().clone()).or_else(|| divergence::objection(self))
+        self.node().signals.objection()
     }
 
     /// Waits until this member has applied all that a leader with a quorum had committed when it was called.
     pub async fn read_barrier(&self) -> Result<(), Unavailable> {
-        self.renew(Vec::new()).await.map(drop)
+        self.parts().barrier.pass().await
     }
 
     /// Has a leader with a quorum renew `sessions`. It is a [read barrier](Self::read_barrier) too.
     pub async fn renew(&self, sessions: Vec<i64>) -> Result<Renewal, Unavailable> {
-        let mut view = self.view();
-        let leader = view.borrow_and_update().leader.clone().filter(|_| self.is_member());
-        let leader = leader.ok_or_else(|| Unavailable("none is known".to_owned()))?;
-        let confirmed = async {
-            let RenewResponse { refused, committed_index, mark, backlog_bytes } =
-                self.ask_to_renew(&leader, sessions).await?;
-            self.loyalty.note_leaders_backlog(backlog_bytes);
-            let needed_index = mark.map_or(committed_index, |mark| mark.index.max(committed_index));
-            let mut applied_end = self.signals.applied_end.subscribe();
-            tokio::select! {
-                biased;
-                _ = applied_end.wait_for(|&end| end > needed_index) => {}
-                never = self.report_lag(&leader) => match never {},
-            }
-            if let Some(mark) = mark {
-                self.signals.digests.compare(mark);
-            }
-            self.signals.digests.undisputed().await;
-            if let Some(objection) = self.objection() {
-                return Err(CallError::Refused(objection));
-            }
-            *self.last_renewal.lock() = Some(Instant::now());
-            Ok(Renewal { refused })
-        };
-        tokio::select! {
-            outcome = timeout(CALL_TIMEOUT, confirmed) => match outcome {
-                Ok(answered) => answered.map_err(|error: CallError| Unavailable(error.to_string())),
-                Err(_) => Err(Unavailable("it was not confirmed in time".to_owned())),
-            },
-            _ = view.wait_for(|view| view.leader.as_ref() != Some(&leader)) => Err(Unavailable("it changed".to_owned())),
-        }
-    }
-
-    /// Once the wait for applying has grown long, keeps telling the leader so. Only a voter with clients to keep may
-    /// slow the others down, and the leader cannot get ahead of itself.
-    async fn report_lag(&self, leader: &Leader) -> Infallible {
-        let own = self.identity.raft_id;
-        let mut applied_end = self.signals.applied_end.subscribe();
-        sleep(TOLERATED_LAG).await;
-        let is_voter = self.view.borrow().membership.voter_ids().any(|voter| voter == own);
-        let has_clients = || self.is_in_touch() && self.machine.summary().local_sessions > 0;
-        let _sole_reporter = self.lag_reporter.lock().await;
-        // A member that applies nothing at all would gain nothing from a slower leader.
-        while applied_end.changed().await.is_ok() && is_voter && leader.raft_id != own && has_clients() {
-            let report = self
-                .peers
-                .connect(leader.raft_id, &leader.record, Lane::Control)
-                .renew(RenewRequest { is_behind: true, ..RenewRequest::default() });
-            // The answer takes a quorum, and nothing depends on it.
-            task::detach(report);
-            sleep(REPORT_INTERVAL).await;
-        }
-        std::future::pending().await
-    }
-
-    async fn ask_to_renew(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, CallError> {
-        if leader.raft_id == self.identity.raft_id {
-            return self.renew_as_leader(&sessions).await;
-        }
-        let request = RenewRequest { sessions, is_behind: false, mark: self.signals.digests.latest() };
-        self.peers.connect(leader.raft_id, &leader.record, Lane::Control).renew(request).await
-    }
-
-    pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, CallError> {
-        let confirmed =
-            self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
-        let refused = self.machine.renew(confirmed.committed_leader_id().term, sessions);
-        let backlog_bytes = self.log.bytes_from(confirmed.index() + 1);
-        Ok(RenewResponse {
-            refused,
-            committed_index: confirmed.index(),
-            backlog_bytes,
-            mark: self.signals.digests.latest(),
-        })
+        self.parts().barrier.renew(sessions).await
     }
 
     /// Appends commands that only the leader of `term` may decide on, and says whether they were applied.
     /// They are never sent again, so a later leader is not bound by what this one thought.
     pub async fn propose_as_leader(&self, term: u64, commands: Vec<u8>) -> bool {
-        let batch = Batch { time_ms: wall_clock_ms(), commands: commands.into(), ..Batch::default() };
-        let (responder, outcome) = ProgressResponder::complete_only();
-        let leader = openraft::type_config::alias::CommittedLeaderIdOf::<raft::Types>::new(term);
-        self.raft.write(batch).with_leader(leader).responder(responder).await.is_ok()
-            && matches!(outcome.await, Ok(Ok(_)))
+        self.node().propose_as_leader(term, commands).await
+    }
+
+    /// Has the leader carry out `request`.
+    pub async fn execute(&self, request: AdminRequest) -> Result<(), CallError> {
+        self.parts().changes.execute(request.into_proto()).await
+    }
+
+    /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
+    pub async fn serve_operator(&self, socket: Socket) -> io::Result<()> {
+        let Some(tls) = &self.parts().peers.tls else { return Ok(()) };
+        service::serve_operator(self.0.clone(), socket, tls).await
     }
 
     /// How far this member has come.
     pub fn progress(&self) -> Progress {
-        let metrics = self.raft.metrics().borrow_watched().clone();
-        let known = metrics.last_log_index.max(metrics.cluster_committed.map(|id| id.index));
+        Progress::of(self.node(), &self.parts().forwarder.proposals)
+    }
 
-        let members = current_members(metrics.membership_config.membership()).into_iter();
-        let committed = &metrics.committed_membership_config;
-        let has_its_seat =
-            |raft_id| matches!(&committed.get_joint_config()[..], [voters] if voters.contains(&raft_id));
-        let in_step = members.filter(|&(raft_id, member)| {
-            raft_id != metrics.id
-                && (member.observer || has_its_seat(raft_id))
-                && reconcile::is_caught_up(&metrics, raft_id)
-        });
-        Progress {
-            unapplied_entries: known
-                .unwrap_or(0)
-                .saturating_sub(metrics.last_applied.map_or(0, |id| id.index)),
-            syncs: self.signals.sync_latency.read(),
-            commits: self.proposals.commit_latency.read(),
-            checkpoints: self.signals.checkpoint_latency.read(),
-            leader_changes: self.signals.leader_changes.load(Ordering::Relaxed),
-            digest_mismatches: self.signals.digests.mismatches.load(Ordering::Relaxed),
-            snapshots_installed: self.signals.snapshots_installed.load(Ordering::Relaxed),
-            in_step: in_step.map(|(_, member)| member.id).collect(),
-        }
+    /// Asks every member how it is doing.
+    pub async fn cluster_status(&self) -> ClusterStatus {
+        self.parts().reporter.cluster_status().await
     }
 
     /// In words, why this member is not in touch with a leader.
     pub async fn diagnose(&self) -> String {
-        if let Some(obstacle) = self.objection().or_else(|| self.obstacle.lock().clone()) {
+        let Parts { node, peers, bootstrap, .. } = self.parts();
+        if let Some(obstacle) = self.objection().or_else(|| bootstrap.obstacle.lock().clone()) {
             return obstacle;
         }
-        let view = self.view.borrow().clone();
-        let members = self.known_members().into_iter().map(|(_, record)| record).collect();
-        let (peer_infos, absent) = bootstrap::discover_peers(self, members).await;
-        let is_foreign = |ensemble| ensemble != 0 && ensemble != self.ensemble() && self.ensemble() != 0;
+        let view = node.view();
+        let members: Vec<_> = node.known_members().into_iter().map(|(_, record)| record).collect();
+        let Discovery { peer_infos, absent } = peers.discover(&members).await;
+        let is_foreign = |ensemble| ensemble != 0 && ensemble != node.ensemble() && node.ensemble() != 0;
         let foreign = peer_infos.iter().find(|peer_info| is_foreign(peer_info.ensemble));
         let foreign =
             foreign.map(|peer_info| format!("member {} belongs to another ensemble", peer_info.member_id));
@@ -359,17 +234,17 @@ impl Consensus {
 
     /// Waits until this member stops by itself, and says why.
     pub async fn failure(&self) -> Failure {
-        self.signals.alarm.raised().await
+        self.node().signals.alarm.raised().await
     }
 
     /// If this member leads, hands that over to another.
     pub async fn hand_over(&self) {
-        failover::hand_over(self).await;
+        failover::hand_over(self.node()).await;
     }
 
     /// Stops replicating, and gives up any checkpoint in progress.
     pub async fn shut_down(&self) {
-        self.signals.is_stopping.store(true, Ordering::Relaxed);
-        _ = timeout(CALL_TIMEOUT / 4, self.raft.shutdown()).await;
+        self.node().signals.is_stopping.store(true, Ordering::Relaxed);
+        _ = timeout(SHUTDOWN_TIMEOUT, self.node().raft.shutdown()).await;
     }
 }

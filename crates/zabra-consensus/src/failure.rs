@@ -26,6 +26,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The reason for distrusting a directory that lacks `what`.
+    pub(crate) fn older_copy(what: &str) -> Self {
+        Self::Distrusted(format!("it is an older copy of this member's data, and lacks {what}"))
+    }
+
     pub(crate) fn internal(cause: impl ToString) -> Self {
         Self::Internal(cause.to_string())
     }

@@ -11,7 +11,7 @@ pub enum Step {
     NewLeader,
     /// These are now the members, in order of id.
     Members(Vec<Member>),
-    /// Commands from an [`ProposalQueue`](crate::ProposalQueue) or from the leader itself.
+    /// Commands from a [`ProposalQueue`](crate::ProposalQueue) or from the leader itself.
     Commands {
         /// The leader's clock when it took them.
         time_ms: i64,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use crate::entropy::random;
 use crate::host;
 
 /// A host's disk. Nothing is durable until it is synced: neither a file's contents nor a directory's names.
@@ -140,6 +141,30 @@ impl Write for File {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// A path whose file is removed when this is dropped, unless the file has been given another name by then.
+pub struct TemporaryPath(PathBuf);
+
+impl TemporaryPath {
+    /// A new, hidden name in `directory`.
+    pub fn inside(directory: &Path) -> Self {
+        Self(directory.join(format!(".tmp{:x}", random())))
+    }
+}
+
+impl std::ops::Deref for TemporaryPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for TemporaryPath {
+    fn drop(&mut self) {
+        _ = disk().remove_file(&self.0);
     }
 }
 

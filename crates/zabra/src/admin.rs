@@ -1,14 +1,13 @@
 //! Looking after a running ensemble from outside it.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use zabra_consensus::{AdminRequest, AdminRequestError, MemberChange, Operator, Secret};
-use zabra_host::entropy::random;
-use zabra_host::fs::{self, Access, File, Kind, disk};
+use zabra_consensus::{AdminRequest, CallError, MemberChange, Operator, Secret};
+use zabra_host::fs::{self, Access, File, Kind, TemporaryPath, disk};
 use zabra_host::net;
 use zabra_host::task::blocking;
 use zabra_host::time::timeout;
@@ -40,21 +39,12 @@ pub enum AdminError {
     Backup(String),
 }
 
-fn from_order_error(error: AdminRequestError) -> AdminError {
+fn from_call_error(error: CallError) -> AdminError {
     match error {
-        AdminRequestError::Invalid(reason)
-        | AdminRequestError::NoQuorum(reason)
-        | AdminRequestError::WrongVersion(reason) => AdminError::Refused(reason),
-        AdminRequestError::Unanswered(reason) => AdminError::OutcomeUnknown(reason),
-    }
-}
-
-/// A file that is removed when this is dropped, unless it has been given another name.
-struct Draft(PathBuf);
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        _ = disk().remove_file(&self.0);
+        CallError::Invalid(reason) | CallError::NoQuorum(reason) | CallError::WrongVersion(reason) => {
+            AdminError::Refused(reason)
+        }
+        other => AdminError::OutcomeUnknown(other.to_string()),
     }
 }
 
@@ -83,8 +73,9 @@ impl Admin {
     /// Every member, as the first one that answers finds them.
     pub async fn status(&self) -> Result<Vec<MemberStatus>, AdminError> {
         let ask = async |host: &str| {
-            let (mut socket, mut answer) = (net::connect(host).await?, Vec::new());
+            let mut socket = net::connect(host).await?;
             socket.write_all(&SURVEY_WORD).await?;
+            let mut answer = Vec::new();
             _ = socket.take(MAX_STATUS_BYTES).read_to_end(&mut answer).await;
             decode_survey(&answer)
                 .ok_or_else(|| std::io::Error::other("it is not zabra, or has too many connections"))
@@ -117,8 +108,8 @@ impl Admin {
         Err(AdminError::Unreachable(causes.join("; ")))
     }
 
-    async fn order(&self, order: AdminRequest) -> Result<(), AdminError> {
-        self.connect().await?.order(order).await.map_err(from_order_error)
+    async fn execute(&self, request: AdminRequest) -> Result<(), AdminError> {
+        self.connect().await?.execute(request).await.map_err(from_call_error)
     }
 
     /// Makes room for a member, which may be started before or after. Unless it is an observer, it votes
@@ -126,22 +117,22 @@ impl Admin {
     pub async fn add_member(&self, member: impl Into<Member>) -> Result<(), AdminError> {
         let member = member.into();
         member.check_address().map_err(AdminError::Refused)?;
-        self.order(AdminRequest::Add(member.to_consensus())).await
+        self.execute(AdminRequest::Add(member.to_consensus())).await
     }
 
     /// Lets an observer vote. It must be up.
     pub async fn promote_member(&self, id: u64) -> Result<(), AdminError> {
-        self.order(AdminRequest::Promote(id)).await
+        self.execute(AdminRequest::Promote(id)).await
     }
 
     /// Removes a member, unless too few working voters would be left. A leader hands over first.
     pub async fn remove_member(&self, id: u64) -> Result<(), AdminError> {
-        self.order(AdminRequest::Change(MemberChange { remove: vec![id], ..MemberChange::default() })).await
+        self.execute(AdminRequest::Change(MemberChange { remove: vec![id], ..MemberChange::default() })).await
     }
 
     /// Hands the leadership to a voter, or with `None` to any other that is up.
     pub async fn transfer_leader(&self, to: Option<u64>) -> Result<(), AdminError> {
-        self.order(AdminRequest::Transfer(to)).await
+        self.execute(AdminRequest::Transfer(to)).await
     }
 
     /// Saves the whole tree as of one zxid, which it returns, while the ensemble goes on. The file holds
@@ -162,8 +153,8 @@ impl Admin {
         }
         let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = directory.unwrap_or(Path::new(".")).to_owned();
-        let draft = Draft(directory.join(format!(".tmp{:x}", random())));
-        let mut output = File::open(&draft.0, Access::Replace).map_err(|error| failed(&error))?;
+        let draft = TemporaryPath::inside(&directory);
+        let mut output = File::open(&draft, Access::Replace).map_err(|error| failed(&error))?;
         let mut chunks = self.connect().await?.backup().await.map_err(|error| failed(&error))?;
         let mut written = 0;
         while let Some(chunk) = chunks.next().await {
@@ -173,9 +164,9 @@ impl Admin {
             progress(written, estimate.max(written));
         }
         let finish = move || -> Result<Zxid, Box<dyn std::error::Error + Send + Sync>> {
-            let head = snapshot::verify(&draft.0)?;
+            let head = snapshot::verify(&draft)?;
             output.sync_all()?;
-            disk().rename(&draft.0, &file)?;
+            disk().rename(&draft, &file)?;
             fs::sync(&directory)?;
             Ok(head.zxid)
         };

@@ -11,38 +11,37 @@ use futures_util::stream::FuturesUnordered;
 use zabra_host::time::sleep;
 use zabra_proto::DigestAt;
 
-use crate::health::digests::{Dispute, digest_at};
-use crate::{Consensus, Failure};
-
-/// How long a member keeps its clients while a dispute is open. Their sessions are not renewed meanwhile.
-const PATIENCE: Duration = Duration::from_millis(500);
+use crate::Failure;
+use crate::health::status::Reporter;
+use crate::raft::digests::{Dispute, digest_at};
+use crate::raft::node::RaftNode;
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// Whether `own` is right at the last index, from `first_index` on, for which a majority of `voter_count` voters
-/// have the same digest. `voters` has the marks of those that answered.
+/// have the same digest. `voters` has the digests of those that answered.
 fn verdict(own: &[DigestAt], voters: &[Vec<DigestAt>], voter_count: usize, first_index: u64) -> Option<bool> {
-    own.iter().rev().take_while(|mark| mark.index >= first_index).find_map(|mark| {
-        let digests: Vec<u64> = voters.iter().filter_map(|marks| digest_at(marks, mark.index)).collect();
+    own.iter().rev().take_while(|own| own.index >= first_index).find_map(|own| {
+        let digests: Vec<u64> = voters.iter().filter_map(|theirs| digest_at(theirs, own.index)).collect();
         let has_majority =
             |digest: &&u64| digests.iter().filter(|other| other == digest).count() > voter_count / 2;
-        digests.iter().find(has_majority).map(|&digest| digest == mark.digest)
+        digests.iter().find(has_majority).map(|&digest| digest == own.digest)
     })
 }
 
 /// Asks the voters, and stops at the first answer that decides.
-async fn ask_the_voters(consensus: &Consensus, first_index: u64) -> Option<bool> {
-    let membership = consensus.view().borrow().membership.clone();
+async fn ask_the_voters(node: &RaftNode, reporter: &Reporter, first_index: u64) -> Option<bool> {
+    let membership = node.view().membership;
     let voters = membership.get_joint_config().last()?;
     let ask = async |voter| {
-        let report = consensus.report_of(membership.get_node(voter)?).await.ok()?;
-        (report.raft_id == *voter).then_some(report.marks)
+        let report = reporter.report_of(membership.get_node(voter)?).await.ok()?;
+        (report.raft_id == *voter).then_some(report.digests)
     };
     let mut reports: FuturesUnordered<_> = voters.iter().map(ask).collect();
     let mut answered = Vec::new();
-    while let Some(marks) = reports.next().await {
-        answered.extend(marks);
-        let verdict = verdict(&consensus.signals.digests.all(), &answered, voters.len(), first_index);
+    while let Some(digests) = reports.next().await {
+        answered.extend(digests);
+        let verdict = verdict(&node.signals.digests.all(), &answered, voters.len(), first_index);
         if verdict.is_some() {
             return verdict;
         }
@@ -51,31 +50,21 @@ async fn ask_the_voters(consensus: &Consensus, first_index: u64) -> Option<bool>
 }
 
 /// Settles each dispute as it opens. It ends when this member has lost one.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let mut disputes = consensus.signals.digests.dispute.subscribe();
+pub(crate) async fn run(node: Arc<RaftNode>, reporter: Arc<Reporter>) {
+    let mut disputes = node.signals.digests.dispute.subscribe();
     loop {
         let dispute = disputes.wait_for(Option::is_some).await.ok().and_then(|dispute| *dispute);
         let Some(Dispute { index, .. }) = dispute else { return };
-        match ask_the_voters(&consensus, index).await {
-            Some(true) => drop(consensus.signals.digests.dispute.send_replace(None)),
+        match ask_the_voters(&node, &reporter, index).await {
+            Some(true) => drop(node.signals.digests.dispute.send_replace(None)),
             Some(false) => {
                 let cause = format!("its tree differs from that of most voters at log index {index}");
-                consensus.signals.alarm.raise(Failure::Distrusted(cause));
+                node.signals.alarm.raise(Failure::Distrusted(cause));
                 return;
             }
             None => sleep(RETRY_DELAY).await,
         }
     }
-}
-
-/// Why this member must not serve, if a dispute has been open for too long.
-pub(crate) fn objection(consensus: &Consensus) -> Option<String> {
-    let dispute =
-        consensus.signals.digests.dispute.borrow().filter(|dispute| dispute.since.elapsed() > PATIENCE)?;
-    Some(format!(
-        "its tree differs from another member's at log index {}, and too few voters answer to tell which is right",
-        dispute.index
-    ))
 }
 
 #[cfg(test)]
@@ -84,7 +73,7 @@ mod tests {
 
     #[test]
     fn only_a_majority_at_the_disputed_index_or_later_decides() {
-        let marks =
+        let indexed =
             |digests: &[u64]| (1..).zip(digests).map(|(index, &digest)| DigestAt { index, digest }).collect();
         let (right, wrong, behind): (&[u64], &[u64], &[u64]) = (&[1, 2, 3], &[1, 8, 9], &[1]);
         for (own, voters, expected) in [
@@ -95,9 +84,9 @@ mod tests {
             (wrong, &[wrong, right, behind], None),
             (right, &[wrong, right, &[1, 5, 6]], None),
         ] {
-            let own_marks: Vec<DigestAt> = marks(own);
-            let answered: Vec<Vec<DigestAt>> = voters.iter().map(|digests| marks(digests)).collect();
-            assert_eq!(verdict(&own_marks, &answered, 3, 2), expected, "{own:?} among {voters:?}");
+            let own_digests: Vec<DigestAt> = indexed(own);
+            let answered: Vec<Vec<DigestAt>> = voters.iter().map(|digests| indexed(digests)).collect();
+            assert_eq!(verdict(&own_digests, &answered, 3, 2), expected, "{own:?} among {voters:?}");
         }
     }
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use zabra_proto as proto;
 use zabra_store::{Note, StoreError};
 
-use crate::Consensus;
-use crate::raft::{Membership, current_members};
+use crate::raft::node::RaftNode;
+use crate::raft::types::{Membership, current_members};
 
 /// A note with a line for each member: its id, a space and its address.
 pub(crate) struct AddressBook(Mutex<Note>);
@@ -43,18 +43,15 @@ impl AddressBook {
         }
         Ok(())
     }
-}
 
-/// Keeps the addresses up to date.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let mut view = consensus.view();
-    loop {
-        let membership = view.borrow_and_update().membership.clone();
-        if let Err(error) = consensus.address_book.update(membership.membership()) {
-            consensus.signals.alarm.raise(error);
-        }
-        if view.wait_for(|view| view.membership != membership).await.is_err() {
-            return;
+    /// Keeps the addresses up to date.
+    pub(crate) async fn run(self: Arc<Self>, node: Arc<RaftNode>) {
+        let mut membership = node.view().membership;
+        loop {
+            if let Err(error) = self.update(membership.membership()) {
+                node.signals.alarm.raise(error);
+            }
+            membership = node.view_where(|view| view.membership != membership).await.membership;
         }
     }
 }

@@ -8,8 +8,8 @@ use zabra_store::{DataDirectory, snapshot};
 
 use crate::Failure;
 use crate::raft::convert::or_default;
-use crate::raft::ensemble_of;
-use crate::raft::state_machine::Image;
+use crate::raft::snapshot::Image;
+use crate::raft::types::ensemble_of;
 
 #[derive(Clone, Debug)]
 pub(crate) struct BootstrapSnapshot {

@@ -12,25 +12,27 @@ use parking_lot::Mutex;
 use zabra_host::task;
 use zabra_host::time::{Instant, sleep};
 use zabra_proto::{self as proto, ClaimRequest};
+use zabra_store::Note;
 
-use crate::membership::reconcile;
+use crate::health::read_barrier::ReadBarrier;
+use crate::membership::address_book::AddressBook;
 use crate::raft::convert::{Convert, or_default};
-use crate::raft::{Membership, current_members, ensemble_of};
-use crate::transport::peers::Lane;
-use crate::{Consensus, Failure, Role};
+use crate::raft::node::{RaftNode, is_caught_up};
+use crate::raft::types::{Membership, current_members, ensemble_of};
+use crate::transport::peers::{Lane, Peers};
+use crate::{Failure, Role};
 
 /// How often a silent member is claimed.
 const CLAIM_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The claims that this member has received.
-#[derive(Default)]
 pub(crate) struct Claims {
-    /// The members of the ensemble that last claimed this member while it was blank.
-    pub(crate) claimants: Mutex<Option<Vec<proto::Member>>>,
-    /// In words, a claim by another ensemble that keeps this member from serving.
-    pub(crate) rival: Mutex<Option<String>>,
+    node: Arc<RaftNode>,
+    address_book: Arc<AddressBook>,
+    founded_alone: Note,
+    claimants: Mutex<Option<Vec<proto::Member>>>,
     /// When an ensemble that has a quorum last claimed this member.
-    pub(crate) last_with_quorum: Mutex<Option<Instant>>,
+    last_with_quorum: Mutex<Option<Instant>>,
 }
 
 /// What a member is, as far as a claim on it is concerned.
@@ -61,70 +63,114 @@ fn react(claimed: Claimed, claimant_has_quorum: bool) -> Reaction {
     }
 }
 
-/// Acts on a claim that has arrived.
-pub(crate) fn receive(consensus: &Consensus, claim: ClaimRequest) -> Result<(), Failure> {
-    let theirs: Membership = or_default(claim.membership);
-    let is_about_us = claim.member_id == consensus.identity.member_id;
-    let is_known = ensemble_of(&theirs) == consensus.ensemble()
-        || theirs.get_node(&consensus.identity.raft_id).is_some();
-    if is_about_us && claim.has_quorum {
-        *consensus.claims.last_with_quorum.lock() = Some(Instant::now());
-        if is_known {
-            consensus.address_book.update(&theirs)?;
+impl Claims {
+    pub(crate) fn new(node: Arc<RaftNode>, address_book: Arc<AddressBook>, founded_alone: Note) -> Self {
+        Self {
+            node,
+            address_book,
+            founded_alone,
+            claimants: Mutex::default(),
+            last_with_quorum: Mutex::default(),
         }
     }
-    if !is_about_us || is_known {
-        return Ok(());
+
+    /// The members of the ensemble that last claimed this member while it was blank.
+    pub(crate) fn claimants(&self) -> Option<Vec<proto::Member>> {
+        self.claimants.lock().clone()
     }
-    let claimed = match consensus.view().borrow().membership.nodes().count() {
-        0 => Claimed::Blank,
-        1 if consensus.notes.founded_alone.read()?.is_some() => Claimed::LoneFounder,
-        _ => Claimed::Member,
-    };
-    let cause = format!("member {} has this member in another ensemble", claim.claimant);
-    match react(claimed, claim.has_quorum) {
-        Reaction::Ignore => {}
-        Reaction::Join => {
-            let members = current_members(&theirs).into_iter().map(|(_, record)| record.clone());
-            *consensus.claims.claimants.lock() = Some(members.collect());
-        }
-        Reaction::StopServing => {
-            let objection =
-                format!("{cause}; empty the members of the wrong one, and start this member again");
-            if consensus.claims.rival.lock().replace(objection.clone()).is_none() {
-                tracing::error!("{objection}");
+
+    /// Whether it is too early to say that no ensemble has this member.
+    pub(crate) fn are_awaited(&self) -> bool {
+        let quiet_since = self.last_with_quorum.lock().unwrap_or(self.node.started_at);
+        quiet_since.elapsed() < self.node.config.claim_patience
+    }
+
+    /// Acts on a claim that has arrived.
+    pub(crate) fn receive(&self, claim: ClaimRequest) -> Result<(), Failure> {
+        let node = &self.node;
+        let theirs: Membership = or_default(claim.membership);
+        let is_about_us = claim.member_id == node.identity.member_id;
+        let is_known =
+            ensemble_of(&theirs) == node.ensemble() || theirs.get_node(&node.identity.raft_id).is_some();
+        if is_about_us && claim.has_quorum {
+            *self.last_with_quorum.lock() = Some(Instant::now());
+            if is_known {
+                self.address_book.update(&theirs)?;
             }
         }
-        Reaction::GiveUp => drop(consensus.signals.alarm.raise(Failure::Superseded(cause))),
+        if !is_about_us || is_known {
+            return Ok(());
+        }
+        let claimed = match node.view().membership.nodes().count() {
+            0 => Claimed::Blank,
+            1 if self.founded_alone.read()?.is_some() => Claimed::LoneFounder,
+            _ => Claimed::Member,
+        };
+        let cause = format!("member {} has this member in another ensemble", claim.claimant);
+        match react(claimed, claim.has_quorum) {
+            Reaction::Ignore => {}
+            Reaction::Join => {
+                let members = current_members(&theirs).into_iter().map(|(_, record)| record.clone());
+                *self.claimants.lock() = Some(members.collect());
+            }
+            Reaction::StopServing => {
+                let objection =
+                    format!("{cause}; empty the members of the wrong one, and start this member again");
+                if node.signals.rival.lock().replace(objection.clone()).is_none() {
+                    tracing::error!("{objection}");
+                }
+            }
+            Reaction::GiveUp => drop(node.signals.alarm.raise(Failure::Superseded(cause))),
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Claims the members that are silent: on the leader those that do not keep up, and without a leader all of them.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
+pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>, barrier: Arc<ReadBarrier>) {
     loop {
         sleep(CLAIM_INTERVAL).await;
-        let has_quorum = consensus.is_in_touch();
-        if has_quorum && consensus.view().borrow().role != Role::Leader {
+        let has_quorum = barrier.is_in_touch();
+        if has_quorum && node.view().role != Role::Leader {
             continue;
         }
-        let metrics = consensus.raft.metrics().borrow_watched().clone();
+        let metrics = node.raft.metrics().borrow_watched().clone();
         let membership = metrics.membership_config.membership();
         for (raft_id, record) in current_members(membership) {
             // A member that has been added and has never joined is not known to be at its address.
             let has_served = record.generation > 0 && !record.leaving;
-            if raft_id == metrics.id || !has_served || reconcile::is_caught_up(&metrics, raft_id) {
+            if raft_id == metrics.id || !has_served || is_caught_up(&metrics, raft_id) {
                 continue;
             }
             let claim = ClaimRequest {
                 member_id: record.id,
-                claimant: consensus.identity.member_id,
+                claimant: node.identity.member_id,
                 has_quorum,
                 membership: Some(membership.clone().into_proto()),
             };
-            let peer = consensus.peers.connect(raft_id, record, Lane::Control);
+            let peer = peers.connect(raft_id, record, Lane::Control);
             // Nothing waits for the call, so that a member which does not answer delays no other's claim.
             task::detach(peer.claim(claim));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_claimant_with_a_quorum_costs_anyone_their_data() {
+        for (claimed, without_quorum, with_quorum) in [
+            (Claimed::Blank, Reaction::Join, Reaction::Join),
+            (Claimed::LoneFounder, Reaction::StopServing, Reaction::GiveUp),
+            (Claimed::Member, Reaction::Ignore, Reaction::StopServing),
+        ] {
+            assert_eq!(
+                [react(claimed, false), react(claimed, true)],
+                [without_quorum, with_quorum],
+                "{claimed:?}"
+            );
         }
     }
 }

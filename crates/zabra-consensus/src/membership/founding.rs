@@ -1,7 +1,7 @@
 //! Decides, from what all the configured members say, whether one of them founds a new ensemble, and from what.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use zabra_proto::PeerInfo;
 
@@ -12,6 +12,16 @@ pub(crate) enum Source<'a> {
     Nothing,
     /// The seed of the member that sent this peer info: the founder itself, or an observer.
     SeedOf(&'a PeerInfo),
+}
+
+/// Whether there is an ensemble to join, among the member that sent `own` and the `others` that have answered.
+pub(crate) fn has_an_ensemble(own: &PeerInfo, others: &[PeerInfo]) -> Result<bool, String> {
+    let ensembles = others.iter().chain([own]).map(|peer_info| peer_info.ensemble);
+    match ensembles.filter(|&ensemble| ensemble != 0).collect::<BTreeSet<u64>>().len() {
+        0 => Ok(false),
+        1 => Ok(true),
+        _ => Err("the configured members belong to different ensembles".to_owned()),
+    }
 }
 
 /// Says what the member that sent `own` is to found an ensemble from, or why it is not to. `peer_infos` has one from
@@ -84,12 +94,12 @@ mod tests {
     use super::*;
 
     /// A seed's ensemble, last term, last index and zxid.
-    type BootstrapSnapshot = Option<(u64, u64, u64, i64)>;
+    type Seed = Option<(u64, u64, u64, i64)>;
 
     /// Members 1 and 2 vote, and member 3 observes.
-    fn peer_infos(seeds: [BootstrapSnapshot; 3]) -> Vec<PeerInfo> {
+    fn peer_infos(seeds: [Seed; 3]) -> Vec<PeerInfo> {
         let configured = [1, 2, 3].map(|id| Member { id, observer: id == 3, ..Member::default() });
-        let peer_info = |(member_id, seed): (u64, BootstrapSnapshot)| PeerInfo {
+        let peer_info = |(member_id, seed): (u64, Seed)| PeerInfo {
             member_id,
             configured: configured.to_vec(),
             supported_version: 2,
@@ -114,8 +124,23 @@ mod tests {
     }
 
     #[test]
+    fn a_member_joins_the_one_ensemble_that_any_member_has() {
+        for (ensembles, expected) in [
+            ([0, 0, 0], Some(false)),
+            ([0, 7, 0], Some(true)),
+            ([7, 7, 0], Some(true)),
+            ([0, 7, 8], None),
+            ([8, 7, 0], None),
+        ] {
+            let [own, others @ ..] = ensembles.map(|ensemble| PeerInfo { ensemble, ..PeerInfo::default() });
+            assert_eq!(has_an_ensemble(&own, &others).ok(), expected, "{ensembles:?}");
+        }
+    }
+
+    #[test]
     fn exactly_one_voter_founds_and_it_takes_the_most_advanced_seed() {
-        let (deposed, later) = (Some((7, 1, 90, 900)), Some((7, 2, 11, 100)));
+        let deposed = Some((7, 1, 90, 900));
+        let later = Some((7, 2, 11, 100));
         for (seeds, founder, holder) in [
             ([None, None, None], 1, None),
             ([None, later, None], 2, Some(2)),

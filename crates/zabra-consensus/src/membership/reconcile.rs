@@ -6,35 +6,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{ChangeMembers, Instant, Precondition};
+use openraft::{ChangeMembers, Precondition};
 use zabra_host::time::sleep;
 use zabra_proto as proto;
 
-use crate::raft::{Membership, RaftId, Types, current_members};
-use crate::transport::peers::CALL_TIMEOUT;
-use crate::{Consensus, Role};
+use crate::raft::node::{RaftNode, is_caught_up};
+use crate::raft::types::{Membership, RaftId, current_members};
+use crate::{Role, View};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A learner this few entries behind may start voting.
-const CAUGHT_UP_ENTRIES: u64 = 1000;
-
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let mut view = consensus.view();
+pub(crate) async fn run(node: Arc<RaftNode>) {
     loop {
-        let has_work = |view: &crate::View| {
+        let has_work = |view: &View| {
             view.role == Role::Leader && next_change(view.membership.membership(), |_| true).is_some()
         };
-        if view.wait_for(has_work).await.is_err() {
-            return;
-        }
-        let metrics = consensus.raft.metrics().borrow_watched().clone();
+        node.view_where(has_work).await;
+        let metrics = node.raft.metrics().borrow_watched().clone();
         let last_membership_log_id = *metrics.membership_config.log_id();
         let change =
             next_change(metrics.membership_config.membership(), |raft_id| is_caught_up(&metrics, raft_id));
         if let Some(change) = change {
             let unchanged = Precondition::LastMembershipLogId { last_membership_log_id };
-            if let Err(error) = consensus.raft.change_membership_if(change, true, [unchanged]).await {
+            if let Err(error) = node.raft.change_membership_if(change, true, [unchanged]).await {
                 tracing::debug!("cannot change the voters yet: {error}");
             }
         }
@@ -42,14 +36,7 @@ pub(crate) async fn run(consensus: Arc<Consensus>) {
     }
 }
 
-/// On the leader: whether a data directory answers and keeps up.
-pub(crate) fn is_caught_up(metrics: &openraft::RaftMetrics<Types>, raft_id: RaftId) -> bool {
-    let matched = metrics.replication.as_ref().and_then(|progress| *progress.get(&raft_id)?);
-    let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
-    matched.is_some_and(|matched| matched.index + CAUGHT_UP_ENTRIES >= metrics.last_log_index.unwrap_or(0))
-        && heard.is_some_and(|heard| heard.elapsed() < CALL_TIMEOUT)
-}
-
+/// The next step towards what the records ask for, if one can be taken now.
 fn next_change(
     membership: &Membership,
     is_caught_up: impl Fn(RaftId) -> bool,
@@ -81,4 +68,46 @@ fn next_change(
     let replaced: BTreeSet<RaftId> =
         membership.non_write_voter_ids().filter(|learner| !is_current(learner)).collect();
     (!replaced.is_empty()).then_some(ChangeMembers::RemoveNodes(replaced))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A member's id, the generation of its directory, and whether it is to `vote`, `observe` or `leave`.
+    type Record = (u64, u64, &'static str);
+
+    #[test]
+    fn the_voters_move_towards_the_records_one_safe_step_at_a_time() {
+        let voters =
+            |raft_ids: &[RaftId]| Some(ChangeMembers::ReplaceAllVoters(raft_ids.iter().copied().collect()));
+        let forget_third = || Some(ChangeMembers::RemoveNodes([3].into()));
+        // Members 1 and 2 vote with the Raft ids 1 and 2. Further records get the Raft ids 3 and 4.
+        let cases = [
+            (&[&[1, 2, 3][..]][..], &[(3, 1, "vote")][..], false, None),
+            (&[&[1, 2]], &[(3, 1, "vote")], false, None),
+            (&[&[1, 2]], &[(3, 1, "vote")], true, voters(&[1, 2, 3])),
+            (&[&[1, 2]], &[(3, 1, "observe")], true, None),
+            (&[&[1, 2, 3]], &[(3, 1, "leave")], true, voters(&[1, 2])),
+            (&[&[1, 2]], &[(3, 1, "leave")], true, forget_third()),
+            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], false, None),
+            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], true, voters(&[1, 2, 4])),
+            (&[&[1, 2, 4]], &[(3, 1, "vote"), (3, 2, "vote")], true, forget_third()),
+            (&[&[1, 2], &[1, 2, 3]], &[(3, 1, "vote")], false, voters(&[1, 2, 3])),
+        ];
+        for (sets, further, is_caught_up, expected) in cases {
+            let record = |&(id, generation, part): &Record| proto::Member {
+                id,
+                generation,
+                observer: part == "observe",
+                leaving: part == "leave",
+                ..proto::Member::default()
+            };
+            let records = [(1, 1, "vote"), (2, 1, "vote")].iter().chain(further).map(record);
+            let records: std::collections::BTreeMap<RaftId, proto::Member> = (1..).zip(records).collect();
+            let joint = sets.iter().map(|set| set.iter().copied().collect()).collect();
+            let membership = Membership::new(joint, records).unwrap();
+            assert_eq!(next_change(&membership, |_| is_caught_up), expected, "{sets:?}, {further:?}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use zabra_host::entropy::random_id;
 use zabra_proto as proto;
 
 use crate::call_error::CallError;
-use crate::raft::RaftId;
+use crate::raft::types::RaftId;
 
 /// Each member's current data directory and record, by member id.
 pub(crate) type Records = BTreeMap<u64, (RaftId, proto::Member)>;
@@ -53,7 +53,8 @@ pub(crate) fn require_quorum(
     votes: impl Fn(&RaftId) -> bool,
     working: &[RaftId],
 ) -> Result<(), CallError> {
-    let (mut voters, mut down) = (0, Vec::new());
+    let mut voters = 0;
+    let mut down = Vec::new();
     for (id, (raft_id, _)) in after.iter().filter(|(_, (_, record))| record.wants_vote()) {
         let was_observer = before.get(id).is_some_and(|(_, record)| record.observer);
         // A member whose blank directory is still catching up holds its seat through the one it lost.

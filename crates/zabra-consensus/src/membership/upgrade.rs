@@ -12,33 +12,32 @@ use zabra_host::time::sleep;
 use zabra_proto::{Batch, PeerInfo};
 use zabra_store::records::{FIRST_VERSION, Version};
 
-use crate::raft::{RaftId, current_members};
-use crate::{Consensus, Machine, Role, View};
+use crate::raft::node::RaftNode;
+use crate::raft::types::{RaftId, current_members};
+use crate::transport::peers::Peers;
+use crate::{Machine, Role, View};
 
 /// How often a leader asks the members whether the version can be raised, for as long as it cannot.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Whenever this member leads, raises the version as far as all members allow.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let mut views = consensus.view();
-    while consensus.machine.summary().version < consensus.config.max_version {
-        let Ok(view) = views.wait_for(|view| view.role == Role::Leader).await.map(|view| view.clone()) else {
-            return;
-        };
-        let allowed = allowed_by_all(&consensus, &view).await;
-        let has_same_members = views.borrow().membership == view.membership;
-        if allowed > consensus.machine.summary().version && has_same_members {
-            consensus.propose_as_leader(view.term, consensus.machine.raise_command(allowed)).await;
+pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>) {
+    while node.machine.summary().version < node.config.max_version {
+        let view = node.view_where(|view| view.role == Role::Leader).await;
+        let allowed = allowed_by_all(&node, &peers, &view).await;
+        let has_same_members = node.view().membership == view.membership;
+        if allowed > node.machine.summary().version && has_same_members {
+            node.propose_as_leader(view.term, node.machine.raise_command(allowed)).await;
         }
         sleep(CHECK_INTERVAL).await;
     }
 }
 
-async fn allowed_by_all(consensus: &Consensus, view: &View) -> Version {
+async fn allowed_by_all(node: &RaftNode, peers: &Peers, view: &View) -> Version {
     let members = current_members(view.membership.membership());
-    let others = members.into_iter().filter(|(raft_id, _)| *raft_id != consensus.identity.raft_id);
-    let ask = async |(raft_id, record)| allowed_by(raft_id, consensus.peers.greet(record).await.ok());
-    join_all(others.map(ask)).await.into_iter().fold(consensus.config.max_version, Version::min)
+    let others = members.into_iter().filter(|(raft_id, _)| *raft_id != node.identity.raft_id);
+    let ask = async |(raft_id, record)| allowed_by(raft_id, peers.greet(record).await.ok());
+    join_all(others.map(ask)).await.into_iter().fold(node.config.max_version, Version::min)
 }
 
 /// A member that does not answer may come back with any release.

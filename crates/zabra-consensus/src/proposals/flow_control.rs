@@ -71,7 +71,8 @@ mod tests {
     #[test]
     fn batches_are_spaced_out_only_while_a_member_is_behind() {
         let start = Instant::now();
-        let (flow_control, at) = (FlowControl::new(start), |ms| start + Duration::from_millis(ms));
+        let flow_control = FlowControl::new(start);
+        let at = |ms| start + Duration::from_millis(ms);
         let delays_at = |ms| [(); 4].map(|()| flow_control.take_turn(512 << 10, at(ms)).as_millis());
         assert_eq!(delays_at(10), [0; 4]);
         flow_control.slow_down(at(10));

@@ -1,5 +1,5 @@
-//! How a member's writes reach the leader's log.
+//! A member's writes on their way into the log: their queue, their pace, and the check that each applies once.
 
+pub(crate) mod deduplication;
 pub(crate) mod flow_control;
-pub(crate) mod forwarding;
 pub(crate) mod queue;

@@ -20,7 +20,7 @@ const CAPACITY_BYTES: usize = 4 << 20;
 
 /// Where a member puts the commands it wants replicated.
 ///
-/// Commands join an open batch, which is sealed the moment the link to the leader can take it. So batches
+/// Commands join an open batch, which is sealed the moment the stream to the leader can take it. So batches
 /// grow with load, and none waits to be filled.
 pub struct ProposalQueue {
     queue: Mutex<Queue>,
@@ -188,7 +188,8 @@ mod tests {
     fn room_goes_to_whoever_has_waited_longest() {
         let proposals = ProposalQueue::default();
         proposals.push(|batch| batch.resize(CAPACITY_BYTES, 0));
-        let (mut first, mut second) = (pin!(proposals.admission()), pin!(proposals.admission()));
+        let mut first = pin!(proposals.admission());
+        let mut second = pin!(proposals.admission());
         assert!(first.as_mut().now_or_never().is_none() && second.as_mut().now_or_never().is_none());
         proposals.confirm(1).unwrap();
         assert!(proposals.is_crowded() && second.as_mut().now_or_never().is_none());

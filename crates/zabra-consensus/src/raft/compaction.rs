@@ -5,37 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use tokio::sync::watch;
 use zabra_host::time::sleep;
 
-use crate::Consensus;
-use crate::raft::RaftId;
+use crate::raft::node::RaftNode;
+use crate::raft::types::{LogId, RaftId};
 
 /// The least time between two requests for a checkpoint.
 const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Ends the leader's streams of entries to some members. Raft purges no entry that is on its way to anyone, so a member
-/// that takes none would otherwise keep the whole log.
-#[derive(Default)]
-pub(crate) struct StreamCuts(watch::Sender<BTreeMap<RaftId, u64>>);
-
-impl StreamCuts {
-    fn cut(&self, raft_id: RaftId) {
-        self.0.send_modify(|cuts| *cuts.entry(raft_id).or_default() += 1);
-    }
-
-    /// Ends when the streams to `raft_id` are next cut.
-    pub(crate) fn next(&self, raft_id: RaftId) -> impl Future<Output = ()> + Send + use<> {
-        let mut cuts = self.0.subscribe();
-        let before = cuts.borrow().get(&raft_id).copied();
-        async move { _ = cuts.wait_for(|cuts| cuts.get(&raft_id).copied() != before).await }
-    }
-}
-
-pub(crate) async fn request_checkpoints(consensus: Arc<Consensus>) {
+pub(crate) async fn request_checkpoints(node: Arc<RaftNode>) {
     loop {
-        consensus.signals.checkpoint_due.notified().await;
-        _ = consensus.raft.trigger().snapshot().await;
+        node.signals.checkpoint_due.notified().await;
+        _ = node.raft.trigger().snapshot().await;
         sleep(CHECKPOINT_REQUEST_INTERVAL).await;
     }
 }
@@ -52,24 +33,25 @@ fn laggards(before: &Shortfalls, now: &Shortfalls) -> Vec<RaftId> {
 }
 
 /// Keeps the log since the checkpoint before the last, so that a member that was briefly away needs no snapshot.
-pub(crate) async fn purge_log(consensus: Arc<Consensus>) {
-    let mut checkpoints = consensus.raft.watch_snapshot_progress();
-    let (mut previous, mut shortfalls) = (checkpoints.get(), Shortfalls::new());
+pub(crate) async fn purge_log(node: Arc<RaftNode>) {
+    let mut checkpoints = node.raft.watch_snapshot_progress();
+    let mut previous = checkpoints.get();
+    let mut shortfalls = Shortfalls::new();
     while checkpoints.changed().await.is_ok() {
         let latest = checkpoints.get();
         let Some(covered) = std::mem::replace(&mut previous, latest).filter(|&id| Some(id) != latest) else {
             continue;
         };
-        _ = consensus.raft.trigger().purge_log(covered.index).await;
+        _ = node.raft.trigger().purge_log(covered.index).await;
 
-        let progress = consensus.raft.data_metrics().borrow_watched().replication.clone().unwrap_or_default();
-        let shortfall_of = |(raft_id, matched): (RaftId, Option<crate::raft::LogId>)| {
+        let progress = node.raft.data_metrics().borrow_watched().replication.clone().unwrap_or_default();
+        let shortfall_of = |(raft_id, matched): (RaftId, Option<LogId>)| {
             let shortfall = covered.index.saturating_sub(matched.map_or(0, |id| id.index));
             (shortfall > 0).then_some((raft_id, shortfall))
         };
         let before =
             std::mem::replace(&mut shortfalls, progress.into_iter().filter_map(shortfall_of).collect());
-        laggards(&before, &shortfalls).into_iter().for_each(|raft_id| consensus.stream_cuts.cut(raft_id));
+        laggards(&before, &shortfalls).into_iter().for_each(|raft_id| node.signals.stream_cuts.cut(raft_id));
     }
 }
 

@@ -10,7 +10,7 @@ use zabra_proto::entry::Payload;
 use zabra_proto::{self as proto};
 use zabra_store::records::{RecordError, decode_entry};
 
-use crate::raft::{Entry, LogId, Membership, Types, Vote};
+use crate::raft::types::{Entry, LogId, Membership, Types, Vote};
 
 /// A type with a protobuf form. A missing field reads as its default, as protobuf has it.
 pub(crate) trait Convert: Sized {

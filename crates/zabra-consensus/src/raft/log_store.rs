@@ -13,8 +13,8 @@ use zabra_host::time::Instant;
 use zabra_store::{Log, StoreError, Synced};
 
 use crate::raft::convert::Convert;
-use crate::raft::state_machine::Signals;
-use crate::raft::{Entry, LogId, Types, Vote};
+use crate::raft::signals::Signals;
+use crate::raft::types::{Entry, LogId, Types, Vote};
 
 /// How much is read at once to replicate or to apply.
 const READ_BYTES: usize = 1 << 20;
@@ -40,11 +40,16 @@ fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
     start..end
 }
 
+/// Makes a write to `log`, and waits until it is durable.
+pub(crate) async fn durably(log: &Log, write: impl FnOnce(&Log, Synced)) -> Result<(), StoreError> {
+    let (sender, synced) = oneshot::channel();
+    write(log, Box::new(|result| _ = sender.send(result)));
+    synced.await.unwrap_or(Err(StoreError::Stopping))
+}
+
 /// Waits until all that has been written to `log` so far is durable.
 pub(crate) async fn until_synced(log: &Log) -> Result<(), StoreError> {
-    let (sender, synced) = oneshot::channel();
-    log.append([], Box::new(|result| _ = sender.send(result)));
-    synced.await.unwrap_or(Err(StoreError::Stopping))
+    durably(log, |log, synced| log.append([], synced)).await
 }
 
 impl RaftLog {
@@ -56,9 +61,7 @@ impl RaftLog {
     }
 
     async fn durably(&self, write: impl FnOnce(&Log, Synced)) -> io::Result<()> {
-        let (sender, synced) = oneshot::channel();
-        write(&self.log, Box::new(|result| _ = sender.send(result)));
-        synced.await.unwrap_or(Err(StoreError::Stopping)).map_err(|error| self.signals.alarm.raise(error))
+        durably(&self.log, write).await.map_err(|error| self.signals.alarm.raise(error))
     }
 }
 
@@ -98,7 +101,8 @@ impl RaftLogStorage<Types> for RaftLog {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let (last_purged_log_id, end) = (Convert::from_proto(self.log.purged()), self.log.next_index());
+        let last_purged_log_id = Convert::from_proto(self.log.purged());
+        let end = self.log.next_index();
         let last = self.read(end.saturating_sub(1)..end, 0)?.pop();
         Ok(LogState {
             last_purged_log_id,
@@ -136,7 +140,8 @@ impl RaftLogStorage<Types> for RaftLog {
     where
         I: IntoIterator<Item = Entry> + Send,
     {
-        let (signals, started) = (self.signals.clone(), Instant::now());
+        let signals = self.signals.clone();
+        let started = Instant::now();
         let synced = move |result: Result<(), StoreError>| {
             signals.sync_latency.record(started.elapsed(), 1);
             callback.io_completed(result.map_err(|error| signals.alarm.raise(error)));

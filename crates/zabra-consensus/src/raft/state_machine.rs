@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::{cmp, io};
 
 use bytes::Bytes;
@@ -10,18 +10,17 @@ use futures_util::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
 use zabra_host::time::Instant;
 use zabra_proto::{Batch, BatchNumber, DigestAt, Head, MemberIdentity};
 use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, Pages, StoreError, faults};
 
-use crate::failure::Alarm;
-use crate::health::digests::Digests;
-use crate::health::rollback;
-use crate::raft::convert::{Convert, or_default};
-use crate::raft::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
-use crate::{Failure, Histogram, Machine, Member, MemberFiles, ProposalQueue, Step, Summary, storage};
+use crate::proposals::deduplication;
+use crate::raft::convert::Convert;
+use crate::raft::signals::Signals;
+use crate::raft::snapshot::{Image, Snapshot, meta_of};
+use crate::raft::types::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
+use crate::{Failure, Machine, Member, ProposalQueue, Step, Summary};
 
 /// The least log between checkpoints, by default.
 const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
@@ -32,51 +31,11 @@ const ENTRY_OVERHEAD_BYTES: u64 = 128;
 /// How much is applied before reads and heartbeats get a turn.
 const TURN_BYTES: u64 = 128 << 10;
 
-/// A whole replicated state, on its way to or from another member.
-pub(crate) struct Image {
-    pub(crate) head: Head,
-    pub(crate) pages: Pages<'static>,
-}
-
-pub(crate) type Snapshot = openraft::type_config::alias::SnapshotOf<Types, Image>;
-
-impl Image {
-    pub(crate) fn into_snapshot(self) -> Snapshot {
-        Snapshot { meta: meta_of(&self.head), snapshot: self }
-    }
-}
-
-fn meta_of(head: &Head) -> SnapshotMeta {
-    let last_membership =
-        StoredMembership::new(Convert::from_proto(head.membership_id), or_default(head.membership.clone()));
-    SnapshotMeta { last_log_id: Convert::from_proto(head.applied), last_membership }
-}
-
-/// What the state machine shares with the rest of the member.
-#[derive(Default)]
-pub(crate) struct Signals {
-    pub(crate) alarm: Alarm,
-    /// The index after the last one applied.
-    pub(crate) applied_end: watch::Sender<u64>,
-    pub(crate) checkpoint_due: Notify,
-    pub(crate) digests: Digests,
-    pub(crate) sync_latency: Histogram,
-    pub(crate) checkpoint_latency: Histogram,
-    pub(crate) leader_changes: AtomicU64,
-    pub(crate) snapshots_installed: AtomicU64,
-    pub(crate) is_stopping: AtomicBool,
-    /// openraft's storage suite makes calls that Raft itself never would.
-    #[cfg(test)]
-    pub(crate) ignores_invariants: bool,
-}
-
-impl Signals {
-    /// Stops the member unless the invariant called `name` holds. It is checked in every build.
-    pub(crate) fn require(&self, name: &'static str, holds: bool) -> io::Result<()> {
-        #[cfg(test)]
-        let holds = holds || self.ignores_invariants;
-        if holds { Ok(()) } else { Err(self.alarm.raise(Failure::Invariant(name))) }
-    }
+/// Gives `machine` the state in `checkpoint`, if there is one.
+pub(crate) fn restore(machine: &dyn Machine, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    let Some(head) = checkpoint.head() else { return Ok(()) };
+    let restored = checkpoint.read(|pages| machine.restore(head.machine.clone(), pages))?;
+    Ok(restored.map_err(|error| error.in_file(checkpoint.path()))?)
 }
 
 /// The parts that outlive one call: checkpoints are written while entries go on being applied.
@@ -101,17 +60,18 @@ pub(crate) struct StateMachine {
 impl StateMachine {
     /// Continues from the checkpoint that `machine` was restored from.
     pub(crate) fn new(
-        storage: &MemberFiles,
+        identity: MemberIdentity,
+        checkpoint: Arc<Mutex<Checkpoint>>,
         machine: Arc<dyn Machine>,
         proposals: Arc<ProposalQueue>,
         signals: Arc<Signals>,
         checkpoint_bytes: Option<u64>,
     ) -> Self {
-        let head = storage.checkpoint.lock().head().cloned().unwrap_or_default();
+        let head = checkpoint.lock().head().cloned().unwrap_or_default();
         let mut state = Self {
-            checkpointer: Arc::new(Checkpointer { machine, checkpoint: storage.checkpoint.clone(), signals }),
+            checkpointer: Arc::new(Checkpointer { machine, checkpoint, signals }),
             proposals,
-            identity: storage.identity,
+            identity,
             meta: meta_of(&head),
             summary: Summary::default(),
             last_batches: head.last_batches,
@@ -135,15 +95,16 @@ impl StateMachine {
             membership: Some(self.meta.last_membership.membership().clone().into_proto()),
             last_batches: self.last_batches.clone(),
             machine,
-            zxid: self.checkpointer.machine.summary().zxid,
+            zxid: self.summary.zxid,
             needs_epoch: false,
         };
         Image { head, pages }
     }
 
     fn apply_checked(&mut self, entry: Entry) -> io::Result<()> {
-        let (checkpointer, last) = (self.checkpointer.clone(), self.meta.last_log_id);
-        let (signals, before) = (&checkpointer.signals, self.summary);
+        let signals = self.checkpointer.signals.clone();
+        let last = self.meta.last_log_id;
+        let before = self.summary;
         signals.require(
             "entries-apply-without-gaps",
             last.is_none_or(|last| entry.log_id.index == last.index + 1),
@@ -197,8 +158,7 @@ impl StateMachine {
         )
     }
 
-    /// Lets through each member's batches once and in order. A repeat has been applied already; one after a
-    /// gap will come again, because its member re-sends whatever it has not seen applied.
+    /// Says whether a batch is to be applied, and if so notes its number. The leader's own commands have no origin.
     fn admit(&mut self, &Batch { origin, incarnation, sequence, .. }: &Batch) -> bool {
         if origin == 0 {
             return true;
@@ -206,21 +166,18 @@ impl StateMachine {
         if self.meta.last_membership.get_node(&origin).is_none() {
             return false;
         }
+        let batch = BatchNumber { incarnation, sequence };
         let last = self.last_batches.entry(origin).or_default();
-        let is_next = if incarnation == last.incarnation {
-            sequence == last.sequence + 1
-        } else {
-            incarnation > last.incarnation && sequence == 1
-        };
+        let is_next = deduplication::is_next(*last, batch);
         if is_next {
-            *last = BatchNumber { incarnation, sequence };
+            *last = batch;
         }
         is_next
     }
 
     /// Tells the proposal queue, readers and the checkpointer how far things have come.
     fn publish(&self) {
-        let Checkpointer { machine, signals, .. } = &*self.checkpointer;
+        let signals = &self.checkpointer.signals;
         if let Some(last) = self.last_batches.get(&self.identity.raft_id) {
             // A member sends nothing until it has caught up, so it meets any such batch before it can repeat its number.
             let was_never_sent = match last.incarnation.cmp(&self.identity.incarnation) {
@@ -229,10 +186,9 @@ impl StateMachine {
                 cmp::Ordering::Greater => true,
             };
             if was_never_sent {
-                signals.alarm.raise(rollback::older_copy("any memory of writes that it had passed on"));
+                signals.alarm.raise(Failure::older_copy("any memory of writes that it had passed on"));
             }
         }
-        let summary = machine.summary();
         if let Some(LogId { index, .. }) = self.meta.last_log_id {
             signals.applied_end.send_replace(index + 1);
         }
@@ -241,7 +197,7 @@ impl StateMachine {
             Some(bytes) => self.bytes_since_checkpoint >= bytes,
             None => {
                 self.bytes_since_checkpoint >= MIN_CHECKPOINT_BYTES
-                    && self.bytes_since_checkpoint >= summary.changed_bytes / 2
+                    && self.bytes_since_checkpoint >= self.summary.changed_bytes / 2
             }
         };
         if is_due {
@@ -291,13 +247,14 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn install_snapshot(&mut self, _meta: &SnapshotMeta, image: Image) -> io::Result<()> {
-        (self.meta, self.last_batches) = (meta_of(&image.head), image.head.last_batches.clone());
+        self.meta = meta_of(&image.head);
+        self.last_batches = image.head.last_batches.clone();
         self.checkpointer
             .with_checkpoint(image, |checkpointer, checkpoint, Image { head, pages }| {
                 faults::crash_point("snapshot-received");
                 checkpoint.replace(head, pages)?;
                 faults::crash_point("snapshot-stored");
-                storage::restore(&*checkpointer.machine, checkpoint)
+                restore(&*checkpointer.machine, checkpoint)
             })
             .await?;
         self.checkpointer.signals.snapshots_installed.fetch_add(1, Ordering::Relaxed);
@@ -320,7 +277,8 @@ impl Checkpointer {
         Image { head, pages }: Image,
         work: fn(&Self, &mut Checkpoint, Image) -> Result<(), Failure>,
     ) -> io::Result<()> {
-        let (checkpointer, signals) = (self.clone(), self.signals.clone());
+        let checkpointer = self.clone();
+        let signals = self.signals.clone();
         let is_stopping = move || signals.is_stopping.load(Ordering::Relaxed);
         let pages =
             Box::new(pages.map(move |page| if is_stopping() { Err(StoreError::Stopping) } else { page }));
@@ -345,7 +303,8 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
     /// the result's head, and gets pages from `get_current_snapshot`.
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let changes = self.changes.get_mut().take().ok_or_else(|| io::Error::other("built twice"))?;
-        let (head, started) = (changes.head.clone(), Instant::now());
+        let head = changes.head.clone();
+        let started = Instant::now();
         self.checkpointer
             .with_checkpoint(changes, |_, checkpoint, Image { head, pages }| {
                 let index_of = |head: &Head| head.applied.map(|id| id.index);

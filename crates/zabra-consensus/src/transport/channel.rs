@@ -106,7 +106,8 @@ fn broken(cause: Cause) -> Status {
 /// HTTP/2 wants a scheme and a host in every request, and tonic gives only the path.
 fn with_origin(uri: Uri) -> Uri {
     let mut parts = uri.into_parts();
-    (parts.scheme, parts.authority) = (Some(Scheme::HTTP), Some(Authority::from_static("zabra")));
+    parts.scheme = Some(Scheme::HTTP);
+    parts.authority = Some(Authority::from_static("zabra"));
     Uri::from_parts(parts).unwrap_or_default()
 }
 
@@ -121,7 +122,8 @@ impl tower::Service<Request<Body>> for Channel {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         *request.uri_mut() = with_origin(std::mem::take(request.uri_mut()));
-        let (channel, connecting) = (self.clone(), self.connection());
+        let channel = self.clone();
+        let connecting = self.connection();
         Box::pin(async move {
             let mut sender = connecting.await.map_err(broken)?;
             let response = sender.send_request(request).await.map_err(|error| broken(Arc::new(error)))?;

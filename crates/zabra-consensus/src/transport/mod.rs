@@ -1,10 +1,10 @@
 //! Calls between members: gRPC over mutual TLS. Nothing outside this module knows tonic.
 
+pub(crate) mod callee;
 pub(crate) mod channel;
 pub(crate) mod operator;
 pub(crate) mod peers;
 pub(crate) mod raft_client;
-pub(crate) mod secret;
 pub(crate) mod service;
 pub(crate) mod snapshot_stream;
 pub(crate) mod status;

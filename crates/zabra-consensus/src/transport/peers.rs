@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_stream::{Stream, StreamExt};
 use tonic::metadata::MetadataValue;
@@ -15,11 +16,11 @@ use zabra_proto::admin_client::AdminClient;
 use zabra_proto::peer_client::PeerClient;
 use zabra_proto::{self as proto, Nothing, PeerInfo};
 
-use crate::Member;
 use crate::call_error::CallError;
-use crate::raft::RaftId;
+use crate::raft::types::RaftId;
+use crate::secret::Tls;
 use crate::transport::channel::{Channel, Encrypted};
-use crate::transport::secret::Tls;
+use crate::{Config, Failure, Member};
 
 /// The metadata that names whom a call is meant for.
 pub(crate) const RECIPIENT_KEY: &str = "zabra-to";
@@ -40,8 +41,16 @@ pub(crate) enum Lane {
 pub(crate) struct Peers {
     /// A single node has no secret, and nobody to call.
     pub(crate) tls: Option<Tls>,
-    pub(crate) configured: Vec<Member>,
+    own_id: u64,
+    configured: Vec<Member>,
     channels: Mutex<HashMap<(u64, Lane), Route>>,
+}
+
+/// What came of greeting several members.
+pub(crate) struct Discovery {
+    pub(crate) peer_infos: Vec<PeerInfo>,
+    /// In words, who gave no answer.
+    pub(crate) absent: Option<String>,
 }
 
 /// A channel, and the addresses it was made for.
@@ -113,8 +122,9 @@ pub(crate) async fn answer<T>(
 }
 
 impl Peers {
-    pub(crate) fn new(tls: Option<Tls>, configured: Vec<Member>) -> Self {
-        Self { tls, configured, channels: Mutex::default() }
+    pub(crate) fn new(config: &Config) -> Result<Self, Failure> {
+        let tls = config.secret.as_ref().map(Tls::new).transpose()?;
+        Ok(Self { tls, own_id: config.id, configured: config.members.clone(), channels: Mutex::default() })
     }
 
     /// This member's own spelling of an address comes first: another's may be one that only it can reach.
@@ -133,7 +143,8 @@ impl Peers {
         let mut channels = self.channels.lock();
         let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
         known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
-            let (tls, targets) = (self.tls.clone(), addresses.clone());
+            let tls = self.tls.clone();
+            let targets = addresses.clone();
             let channel = Channel::new(move || dial(tls.clone(), targets.clone()));
             channels.insert((record.id, lane), (addresses, channel.clone()));
             channel
@@ -144,10 +155,10 @@ impl Peers {
         answer(AdminClient::new(self.channel(record, Lane::Control)).describe(Nothing {})).await
     }
 
-    pub(crate) async fn order(
+    pub(crate) async fn execute(
         &self,
         record: &proto::Member,
-        request: proto::Instruction,
+        request: proto::AdminRequest,
     ) -> Result<(), CallError> {
         Ok(AdminClient::new(self.channel(record, Lane::Control)).order(request).await.map(drop)?)
     }
@@ -165,6 +176,29 @@ impl Peers {
             Ok(peer_info) => Err(self.found_other(record, peer_info.member_id)),
             Err(error) => Err(error.to_string()),
         }
+    }
+
+    /// Greets `members`, other than this one.
+    pub(crate) async fn discover(&self, members: &[proto::Member]) -> Discovery {
+        let others: Vec<&proto::Member> = members.iter().filter(|member| member.id != self.own_id).collect();
+        let answers = join_all(others.iter().map(|member| self.greet(member))).await;
+        let mut peer_infos = Vec::new();
+        let mut ids = Vec::new();
+        let mut causes = Vec::new();
+        for (member, answer) in others.iter().zip(answers) {
+            match answer {
+                Ok(peer_info) => peer_infos.push(peer_info),
+                Err(cause) => {
+                    ids.push(member.id.to_string());
+                    causes.push(format!("{}: {cause}", member.address));
+                }
+            }
+        }
+        let absent = ids.split_last().map(|(last, earlier)| match earlier {
+            [] => format!("member {last} unreachable ({})", causes.join("; ")),
+            _ => format!("members {} and {last} unreachable ({})", earlier.join(", "), causes.join("; ")),
+        });
+        Discovery { peer_infos, absent }
     }
 
     /// Notes that `other` has answered at a member's address, and says so in words.

@@ -17,22 +17,17 @@ use zabra_proto as proto;
 use zabra_proto::append_response::Result as Appended;
 
 use crate::call_error::CallError;
-use crate::election::vote_gate::VoteGate;
-use crate::health::rollback::Acknowledgements;
-use crate::raft::compaction::StreamCuts;
 use crate::raft::convert::{Convert, encode_append};
-use crate::raft::state_machine::{Image, Signals, Snapshot};
-use crate::raft::{RaftId, Types, Vote};
+use crate::raft::signals::Signals;
+use crate::raft::snapshot::{Image, Snapshot};
+use crate::raft::types::{RaftId, Types, Vote};
 use crate::transport::peers::{Lane, Peer, Peers, answer};
 use crate::transport::snapshot_stream::chunks;
 
 #[derive(Clone)]
 pub(crate) struct Network {
     pub(crate) peers: Arc<Peers>,
-    pub(crate) acknowledgements: Arc<Acknowledgements>,
-    pub(crate) vote_gate: Arc<VoteGate>,
     pub(crate) signals: Arc<Signals>,
-    pub(crate) stream_cuts: Arc<StreamCuts>,
 }
 
 pub(crate) struct RaftClient {
@@ -75,7 +70,7 @@ impl RaftClient {
         &self,
         asked: Arc<Asked>,
     ) -> impl FnMut(AppendEntriesRequest<Types>) -> proto::AppendRequest + use<> {
-        let mut acknowledged = self.network.acknowledgements.of(self.raft_id);
+        let mut acknowledged = self.network.signals.acknowledgements.of(self.raft_id);
         move |request| {
             asked.term.store(request.vote.leader_id.term, Ordering::Relaxed);
             if request.prev_log_id.is_none() && request.entries.is_empty() {
@@ -90,7 +85,8 @@ impl RaftClient {
         &self,
         asked: Arc<Asked>,
     ) -> impl Fn(proto::AppendResponse) -> Result<AppendResult<Types>, Status> + use<> {
-        let (acknowledgements, raft_id) = (self.network.acknowledgements.clone(), self.raft_id);
+        let signals = self.network.signals.clone();
+        let raft_id = self.raft_id;
         move |response| {
             match response.result {
                 // An answer of an unknown kind decodes like the one that says that an empty log matched.
@@ -100,7 +96,7 @@ impl RaftClient {
                     ));
                 }
                 Some(Appended::Matched(entry)) if entry.term == asked.term.load(Ordering::Relaxed) => {
-                    acknowledgements.record(raft_id, entry);
+                    signals.acknowledgements.record(raft_id, entry);
                 }
                 _ => {}
             }
@@ -114,7 +110,7 @@ impl RaftClient {
         pre_vote: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         // A candidate votes for itself.
-        if !self.network.vote_gate.supports(request.last_log_id).await {
+        if !self.network.signals.vote_gate.supports(request.last_log_id).await {
             return Err(unreachable(Status::unavailable("another voter may have a better log")));
         }
         let mut peer = self.peer(Lane::Control);
@@ -150,7 +146,7 @@ impl RaftNetworkV2<Types> for RaftClient {
         let request = peer.request(requests.map(self.encoder(asked.clone())));
         let decode = self.decoder(asked);
         let mut cut = match self.append_lane {
-            Lane::Bulk => self.network.stream_cuts.next(self.raft_id).boxed(),
+            Lane::Bulk => self.network.signals.stream_cuts.next(self.raft_id).boxed(),
             Lane::Control => std::future::pending().boxed(),
         };
         let too_slow = || Status::resource_exhausted("it holds the log back");
@@ -194,7 +190,8 @@ impl RaftNetworkV2<Types> for RaftClient {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _option: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let (mut peer, vote) = (self.peer(Lane::Bulk), Some(vote.into_proto()));
+        let mut peer = self.peer(Lane::Bulk);
+        let vote = Some(vote.into_proto());
         let request =
             peer.request(chunks(snapshot.snapshot).map(move |bytes| proto::SnapshotChunk { vote, bytes }));
         let installed = async {

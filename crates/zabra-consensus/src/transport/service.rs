@@ -1,5 +1,7 @@
-//! The peer port: who is let in, and the answers to their calls.
+//! The peer port: who is let in, and how their calls reach this member.
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
@@ -12,49 +14,56 @@ use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
 use tower::Service as _;
 use zabra_host::net::{Listener, Socket, serve_connections};
-use zabra_host::time::{Instant, timeout};
-use zabra_proto::admin_server::AdminServer;
+use zabra_host::time::timeout;
+use zabra_proto::admin_server::{Admin, AdminServer};
 use zabra_proto::peer_server::{Peer, PeerServer};
 use zabra_proto::{self as proto, Nothing};
 
-use crate::Consensus;
-use crate::health::rollback;
-use crate::membership::bootstrap;
-use crate::membership::claims;
-use crate::proposals::forwarding;
 use crate::raft::convert::{Convert, decode_append, or_default};
+use crate::raft::node::RaftNode;
 use crate::raft::runtime::HttpRuntime;
+use crate::secret::Tls;
+use crate::transport::callee::Callee;
 use crate::transport::channel::{
     KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES, WRONG_RECIPIENT,
 };
 use crate::transport::operator::OPERATOR_WELCOME;
 use crate::transport::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
-use crate::transport::secret::Tls;
 use crate::transport::snapshot_stream;
 
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
 
-impl Consensus {
-    /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
-    pub async fn serve_operator(self: Arc<Self>, mut socket: Socket) -> std::io::Result<()> {
-        let Some(tls) = self.peers.tls.clone() else { return Ok(()) };
-        socket.write_u8(OPERATOR_WELCOME).await?;
-        serve(self, timeout(CALL_TIMEOUT, tls.accept(socket)).await??).await;
-        Ok(())
-    }
+/// Carries the calls of other members and of operators to a [`Callee`].
+pub(crate) struct Service<C> {
+    pub(crate) callee: C,
+    /// Where a snapshot waits between arriving and being installed.
+    pub(crate) spool_path: PathBuf,
 }
 
-pub(crate) async fn listen(consensus: Arc<Consensus>, listener: Listener, tls: Tls) {
+/// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
+pub(crate) async fn serve_operator(
+    service: Arc<Service<impl Callee>>,
+    mut socket: Socket,
+    tls: &Tls,
+) -> io::Result<()> {
+    socket.write_u8(OPERATOR_WELCOME).await?;
+    let stream = timeout(CALL_TIMEOUT, tls.accept(socket)).await??;
+    serve(service, stream).await;
+    Ok(())
+}
+
+pub(crate) async fn listen(service: Arc<Service<impl Callee>>, listener: Listener, tls: Tls) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let admit = move |socket, from| {
         let permit = handshakes.clone().try_acquire_owned().ok()?;
-        let (consensus, tls) = (consensus.clone(), tls.clone());
+        let service = service.clone();
+        let tls = tls.clone();
         Some(async move {
             match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
                 Ok(Ok(stream)) => {
                     drop(permit);
-                    serve(consensus, stream).await;
+                    serve(service, stream).await;
                 }
                 _ => tracing::debug!(%from, "refused a connection that did not prove the secret"),
             }
@@ -63,9 +72,9 @@ pub(crate) async fn listen(consensus: Arc<Consensus>, listener: Listener, tls: T
     serve_connections(listener, admit).await;
 }
 
-async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStream<Socket>) {
-    let peer = PeerServer::new(Service(consensus.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let admin = AdminServer::new(Service(consensus));
+async fn serve<C: Callee>(service: Arc<Service<C>>, stream: tokio_rustls::server::TlsStream<Socket>) {
+    let peer = PeerServer::new(Shared(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let admin = AdminServer::new(Shared(service));
     let service = tower::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
         let is_admin = request.uri().path().starts_with("/zabra.Admin/");
         if is_admin { admin.clone().call(request) } else { peer.clone().call(request) }
@@ -83,9 +92,10 @@ async fn serve(consensus: Arc<Consensus>, stream: tokio_rustls::server::TlsStrea
     }
 }
 
-pub(crate) struct Service(pub(crate) Arc<Consensus>);
+/// A handle that the streams of a call can keep.
+struct Shared<C>(Arc<Service<C>>);
 
-pub(crate) fn failed(cause: impl ToString) -> Status {
+fn failed(cause: impl ToString) -> Status {
     Status::failed_precondition(cause.to_string())
 }
 
@@ -94,11 +104,16 @@ fn until_broken<T>(messages: Streaming<T>) -> impl Stream<Item = T> {
     tokio_stream::StreamExt::map_while(messages, Result::ok)
 }
 
-impl Service {
+impl<C: Callee> Shared<C> {
+    fn node(&self) -> &RaftNode {
+        self.0.callee.node()
+    }
+
     /// Opens a request if it is meant for this data directory, and not for an earlier one at this address
     /// or for a member of another ensemble.
     fn open<T>(&self, request: Request<T>) -> Result<T, Status> {
-        let (ensemble, raft_id) = (self.0.ensemble(), self.0.identity.raft_id);
+        let ensemble = self.node().ensemble();
+        let raft_id = self.node().identity.raft_id;
         let named =
             request.metadata().get(RECIPIENT_KEY).and_then(|named| named.to_str().ok()).unwrap_or_default();
         let is_for_us = match ensemble {
@@ -110,7 +125,7 @@ impl Service {
 }
 
 #[tonic::async_trait]
-impl Peer for Service {
+impl<C: Callee> Peer for Shared<C> {
     type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
     type FetchSeedStream = BoxStream<'static, Result<proto::SnapshotChunk, Status>>;
 
@@ -118,14 +133,10 @@ impl Peer for Service {
         &self,
         request: Request<Streaming<proto::AppendRequest>>,
     ) -> Result<Response<Self::AppendStream>, Status> {
-        let consensus = self.0.clone();
+        let service = self.0.clone();
         let decode = move |request: proto::AppendRequest| {
-            if request.vote.is_some_and(|vote| vote.term >= consensus.view.borrow().term) {
-                consensus.loyalty.hear_leader();
-            }
-            let checked = rollback::check_acknowledged(&consensus, request.acknowledged);
-            let decoded = checked.and_then(|()| Ok(decode_append(request)?));
-            decoded.map_err(|failure| consensus.signals.alarm.raise(failure)).ok()
+            let decoded = service.callee.check_append(&request).and_then(|()| Ok(decode_append(request)?));
+            decoded.map_err(|failure| service.callee.node().signals.alarm.raise(failure)).ok()
         };
         let requests = tokio_stream::StreamExt::map_while(until_broken(self.open(request)?), decode);
         // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
@@ -136,7 +147,7 @@ impl Peer for Service {
                 .map_or(true, |response| last.replace(response.clone()).as_ref() != Some(response))
         };
         let responses = self
-            .0
+            .node()
             .raft
             .stream_append(requests)
             .map(|response| response.map(Convert::into_proto).map_err(failed));
@@ -148,15 +159,10 @@ impl Peer for Service {
         request: Request<proto::VoteRequest>,
     ) -> Result<Response<proto::VoteResponse>, Status> {
         let request = self.open(request)?;
-        if !self.0.vote_gate.supports(Convert::from_proto(request.last_log_id)).await {
-            return Err(failed("it has just started, and another voter may have a better log"));
-        }
-        if request.pre_vote && self.0.loyalty.stands_by_leader(self.0.config.leader_lease()) {
-            return Err(failed("it has a leader"));
-        }
+        self.0.callee.check_vote(&request).await?;
         let response = match request.pre_vote {
-            true => self.0.raft.pre_vote(Convert::from_proto(request)).await,
-            false => self.0.raft.vote(Convert::from_proto(request)).await,
+            true => self.node().raft.pre_vote(Convert::from_proto(request)).await,
+            false => self.node().raft.vote(Convert::from_proto(request)).await,
         };
         Ok(Response::new(response.map_err(failed)?.into_proto()))
     }
@@ -175,7 +181,7 @@ impl Peer for Service {
             .inspect_err(|cause| tracing::warn!("cannot take a snapshot from the leader: {cause}"))
             .map_err(failed)?;
         tracing::info!("catching up from the leader's snapshot");
-        let response = self.0.raft.install_full_snapshot(or_default(vote), image.into_snapshot()).await;
+        let response = self.node().raft.install_full_snapshot(or_default(vote), image.into_snapshot()).await;
         Ok(Response::new(response.map_err(failed)?.vote.into_proto()))
     }
 
@@ -184,14 +190,14 @@ impl Peer for Service {
         request: Request<proto::TransferRequest>,
     ) -> Result<Response<Nothing>, Status> {
         let proto::TransferRequest { from, to, last_log_id } = self.open(request)?;
-        self.0.loyalty.forget_leader();
+        self.0.callee.note_transfer();
         let request = TransferLeaderRequest::new(or_default(from), to, Convert::from_proto(last_log_id));
-        self.0.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
+        self.node().raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
         Ok(Response::new(Nothing {}))
     }
 
     async fn forward(&self, request: Request<Streaming<proto::Batch>>) -> Result<Response<Nothing>, Status> {
-        forwarding::append(&self.0, until_broken(self.open(request)?)).await?;
+        self.0.callee.forward(until_broken(self.open(request)?)).await?;
         Ok(Response::new(Nothing {}))
     }
 
@@ -199,33 +205,45 @@ impl Peer for Service {
         &self,
         request: Request<proto::RenewRequest>,
     ) -> Result<Response<proto::RenewResponse>, Status> {
-        let proto::RenewRequest { sessions, is_behind, mark } = self.open(request)?;
-        if let Some(mark) = mark {
-            self.0.signals.digests.compare(mark);
-        }
-        if is_behind {
-            self.0.flow_control.slow_down(Instant::now());
-        }
-        Ok(Response::new(self.0.renew_as_leader(&sessions).await?))
+        Ok(Response::new(self.0.callee.renew(self.open(request)?).await?))
     }
 
     async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::PeerInfo>, Status> {
-        Ok(Response::new(bootstrap::peer_info(&self.0)))
+        Ok(Response::new(self.0.callee.peer_info()))
     }
 
     async fn join(&self, request: Request<proto::JoinRequest>) -> Result<Response<Nothing>, Status> {
-        bootstrap::admit(&self.0, request.into_inner()).await?;
+        self.0.callee.join(request.into_inner()).await?;
         Ok(Response::new(Nothing {}))
     }
 
     async fn claim(&self, request: Request<proto::ClaimRequest>) -> Result<Response<Nothing>, Status> {
-        claims::receive(&self.0, request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
+        self.0.callee.claim(request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
     }
 
     async fn fetch_seed(&self, request: Request<Nothing>) -> Result<Response<Self::FetchSeedStream>, Status> {
         self.open(request)?;
-        let seed = self.0.seed.lock().clone().ok_or_else(|| failed("it has no seed"))?;
-        let chunks = snapshot_stream::chunks(seed.open().map_err(failed)?);
+        let chunks = snapshot_stream::chunks(self.0.callee.open_seed().map_err(failed)?);
         Ok(Response::new(chunks.map(|bytes| Ok(proto::SnapshotChunk { vote: None, bytes })).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl<C: Callee> Admin for Shared<C> {
+    type BackupStream = BoxStream<'static, Result<proto::BackupChunk, Status>>;
+
+    async fn order(&self, request: Request<proto::AdminRequest>) -> Result<Response<Nothing>, Status> {
+        self.0.callee.execute(request.into_inner()).await?;
+        Ok(Response::new(Nothing {}))
+    }
+
+    async fn backup(&self, _: Request<Nothing>) -> Result<Response<Self::BackupStream>, Status> {
+        let chunks = snapshot_stream::chunks(self.0.callee.back_up().await?);
+        let estimated_total = self.node().machine.summary().stored_bytes;
+        Ok(Response::new(chunks.map(move |bytes| Ok(proto::BackupChunk { bytes, estimated_total })).boxed()))
+    }
+
+    async fn describe(&self, _: Request<Nothing>) -> Result<Response<proto::Report>, Status> {
+        Ok(Response::new(self.0.callee.report()))
     }
 }

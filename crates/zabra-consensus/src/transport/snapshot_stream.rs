@@ -1,18 +1,17 @@
 //! A snapshot on its way between members, or to an operator's backup: sent in chunks, and spooled to a file.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::pin::pin;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
-use zabra_host::entropy::random;
-use zabra_host::fs::{Access, File, disk};
+use zabra_host::fs::{Access, File, TemporaryPath};
 use zabra_host::task::blocking;
 use zabra_store::snapshot;
 
 use crate::Failure;
-use crate::raft::state_machine::Image;
+use crate::raft::snapshot::Image;
 
 /// The longest piece of a snapshot in one message.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -35,25 +34,16 @@ pub(crate) fn chunks(image: Image) -> impl Stream<Item = Bytes> + Send {
     })
 }
 
-/// A file that loses its name when this is dropped.
-struct Spool(PathBuf);
-
-impl Drop for Spool {
-    fn drop(&mut self) {
-        _ = disk().remove_file(&self.0);
-    }
-}
-
 /// Saves a snapshot in `directory`, and checks all of it before any is used.
 pub(crate) async fn receive(directory: &Path, chunks: impl Stream<Item = Bytes>) -> Result<Image, Failure> {
-    let spool = Spool(directory.join(format!("{:x}", random())));
-    let mut file = File::open(&spool.0, Access::Replace).map_err(Failure::internal)?;
+    let spool = TemporaryPath::inside(directory);
+    let mut file = File::open(&spool, Access::Replace).map_err(Failure::internal)?;
     let mut chunks = pin!(chunks);
     while let Some(chunk) = chunks.next().await {
         let written = blocking(move || file.write_all(&chunk).map(|()| file)).await;
         file = written.map_err(Failure::internal)?.map_err(Failure::internal)?;
     }
-    let opened = blocking(move || snapshot::verify(&spool.0).and_then(|_| snapshot::open(&spool.0))).await;
+    let opened = blocking(move || snapshot::verify(&spool).and_then(|_| snapshot::open(&spool))).await;
     let (head, pages) = opened.map_err(Failure::internal)??;
     Ok(Image { head, pages })
 }

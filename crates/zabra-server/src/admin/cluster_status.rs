@@ -5,7 +5,7 @@ use std::time::Duration;
 use prost::Message;
 use tokio::sync::Mutex;
 use zabra_host::time::{Instant, sleep_until};
-use zabra_proto::{ClusterStatus, Standing};
+use zabra_proto::{self as proto, ClusterStatus};
 use zabra_types::Zxid;
 
 use crate::Server;
@@ -78,7 +78,7 @@ pub struct MemberHealth {
 fn statuses(survey: ClusterStatus) -> Vec<MemberStatus> {
     let foremost =
         survey.members.iter().filter_map(|standing| Some(standing.report.as_ref()?.applied_index)).max();
-    let status = |Standing { member, votes, report, trouble, agrees }| {
+    let status = |proto::MemberStatus { member, votes, report, trouble, agrees }| {
         let member = member.unwrap_or_default();
         let role = match &report {
             Some(report) if report.leads && report.in_touch => MemberRole::Leader,
@@ -113,7 +113,7 @@ impl Server {
             Some((begun_at, _)) => sleep_until(*begun_at + MIN_SURVEY_GAP).await,
             None => {}
         }
-        last.insert((Instant::now(), self.consensus.survey().await)).1.clone()
+        last.insert((Instant::now(), self.consensus.cluster_status().await)).1.clone()
     }
 
     pub(crate) async fn encoded_survey(&self) -> Vec<u8> {

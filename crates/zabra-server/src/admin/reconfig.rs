@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Notify;
-use zabra_consensus::{AdminRequest, AdminRequestError, Member, MemberChange};
+use zabra_consensus::{AdminRequest, CallError, Member, MemberChange};
 use zabra_tree::{CONFIG_PATH, Caller};
 use zabra_types::{Code, Permissions, Read, Reconfig};
 
@@ -69,17 +69,18 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
     if request.version != -1 && request.version != config.meta.mzxid {
         return Err(Code::BadVersion);
     }
-    let order = order_for(request, &server.consensus.view().borrow().members()).ok_or(Code::BadArguments)?;
+    let change =
+        change_for(request, &server.consensus.view().borrow().members()).ok_or(Code::BadArguments)?;
     if !config.acl.allows(caller, Permissions::WRITE) {
         return Err(Code::NoAuth);
     }
-    server.consensus.order(order).await.map_err(|error| {
+    server.consensus.execute(change).await.map_err(|error| {
         tracing::warn!("a reconfig failed: {error}");
         match error {
-            AdminRequestError::Invalid(_) => Code::BadArguments,
-            AdminRequestError::NoQuorum(_) => Code::NewConfigNoQuorum,
-            AdminRequestError::WrongVersion(_) => Code::BadVersion,
-            AdminRequestError::Unanswered(_) => Code::ConnectionLoss,
+            CallError::Invalid(_) => Code::BadArguments,
+            CallError::NoQuorum(_) => Code::NewConfigNoQuorum,
+            CallError::WrongVersion(_) => Code::BadVersion,
+            _ => Code::ConnectionLoss,
         }
     })?;
     // So that the reply shows the change.
@@ -99,7 +100,7 @@ fn members_in(list: &Option<String>) -> Option<Vec<Member>> {
 }
 
 /// A request names either those who join and leave, or all who are to be members.
-fn order_for(request: Reconfig, current: &[Member]) -> Option<AdminRequest> {
+fn change_for(request: Reconfig, current: &[Member]) -> Option<AdminRequest> {
     let (joining, everyone) = (members_in(&request.joining)?, members_in(&request.members)?);
     let leaving: Vec<u64> = items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?;
     let removes_others = !everyone.is_empty();

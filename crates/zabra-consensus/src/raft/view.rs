@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use openraft::ServerState;
-use openraft::async_runtime::WatchReceiver;
 use zabra_proto as proto;
 
-use crate::raft::{RaftId, StoredMembership, Types, current_members};
-use crate::{Consensus, Failure, Member};
+use crate::Member;
+use crate::raft::types::{RaftId, StoredMembership, Types, current_members};
 
 /// A member's part in the ensemble.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +51,10 @@ impl View {
             .collect()
     }
 
+    pub(crate) fn is_voter(&self, raft_id: RaftId) -> bool {
+        self.membership.voter_ids().any(|voter| voter == raft_id)
+    }
+
     pub(crate) fn of(metrics: &openraft::metrics::RaftServerMetrics<Types>) -> Self {
         let membership = metrics.membership_config.clone();
         let leader = metrics.current_leader;
@@ -65,39 +68,6 @@ impl View {
             leader: leader
                 .and_then(|raft_id| Some(Leader { raft_id, record: membership.get_node(&raft_id)?.clone() })),
             membership,
-        }
-    }
-}
-
-/// Keeps the view current, and raises the alarm when Raft stops.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    let view = &consensus.view;
-    let mut metrics = consensus.raft.server_metrics();
-    let mut last_seen = None;
-    loop {
-        let current = {
-            let metrics = metrics.borrow_watched();
-            // Every message from the leader updates these metrics, and seldom in a way that matters here.
-            let seen = Some((
-                metrics.vote,
-                metrics.state,
-                metrics.current_leader,
-                *metrics.membership_config.log_id(),
-            ));
-            (std::mem::replace(&mut last_seen, seen) != seen).then(|| View::of(&metrics))
-        };
-        if let Some(current) = current.filter(|current| *current != *view.borrow()) {
-            let previous = view.send_replace(current.clone());
-            if let Some(leader) = current.leader_id().filter(|_| previous.leader != current.leader) {
-                consensus.signals.leader_changes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-                tracing::info!(term = current.term, "member {leader} leads");
-            }
-        }
-        if metrics.changed().await.is_err() {
-            let state = consensus.raft.metrics().borrow_watched().running_state.clone();
-            let cause = state.err().map_or("Raft has stopped".to_owned(), |fatal| fatal.to_string());
-            consensus.signals.alarm.raise(Failure::Internal(cause));
-            return;
         }
     }
 }

@@ -13,15 +13,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::watch;
 use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::PeerInfo;
+use zabra_store::Note;
 
+use crate::Failure;
+use crate::health::read_barrier::ReadBarrier;
 use crate::health::rollback;
 use crate::raft::convert::Convert;
 use crate::raft::log_store::until_synced;
-use crate::raft::{LogId, RaftId, current_members};
-use crate::{Consensus, Failure};
+use crate::raft::node::RaftNode;
+use crate::raft::types::{LogId, RaftId, current_members};
+use crate::raft::vote_gate::Support;
+use crate::transport::peers::Peers;
 
 /// The pause between two rounds of asking the other members.
 const ROUND_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,29 +33,6 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(50);
 /// For how many election timeouts a member without doubts is careful. Any longer, and a voter that has the best log
 /// but cannot be elected would keep the others from electing anyone.
 const CAREFUL_TIMEOUTS: u32 = 5;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Support {
-    /// The other members have yet to be asked.
-    #[default]
-    Undecided,
-    Nobody,
-    /// Candidates whose log reaches this far.
-    From(Option<LogId>),
-}
-
-/// Which candidates this member may support, beyond Raft's own rule.
-#[derive(Default)]
-pub(crate) struct VoteGate(watch::Sender<Support>);
-
-impl VoteGate {
-    /// Whether this member may vote for a candidate whose log ends with `last_log_id`.
-    pub(crate) async fn supports(&self, last_log_id: Option<LogId>) -> bool {
-        let mut support = self.0.subscribe();
-        let decided = support.wait_for(|&support| support != Support::Undecided).await;
-        matches!(decided.as_deref(), Ok(&Support::From(floor)) if last_log_id >= floor)
-    }
-}
 
 /// `voters` is one set, or two while the voters are being changed. `heard` has the last entry of each other voter
 /// that has answered.
@@ -74,54 +55,58 @@ fn support(
 }
 
 /// Runs from the member's start until it votes as any other does.
-pub(crate) async fn run(consensus: Arc<Consensus>) {
-    if let Err(failure) = guard_votes(&consensus).await {
-        consensus.vote_gate.0.send_replace(Support::Nobody);
-        consensus.signals.alarm.raise(failure);
+pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>, barrier: Arc<ReadBarrier>, doubt: Note) {
+    if let Err(failure) = guard_votes(&node, &peers, &barrier, &doubt).await {
+        node.signals.vote_gate.set(Support::Nobody);
+        node.signals.alarm.raise(failure);
     }
 }
 
-async fn guard_votes(consensus: &Consensus) -> Result<(), Failure> {
-    let doubt = consensus.notes.doubt.read()?;
-    let careful_until = Instant::now() + CAREFUL_TIMEOUTS * consensus.config.election_timeout;
+async fn guard_votes(
+    node: &RaftNode,
+    peers: &Peers,
+    barrier: &ReadBarrier,
+    doubt: &Note,
+) -> Result<(), Failure> {
+    let is_in_doubt = doubt.read()?.is_some();
+    let careful_until = Instant::now() + CAREFUL_TIMEOUTS * node.config.election_timeout;
     loop {
-        let support = ask_the_others(consensus, doubt.is_some()).await?;
-        if consensus.vote_gate.0.send_replace(support) == Support::Undecided {
-            consensus.raft.runtime_config().elect(true);
+        let support = ask_the_others(node, peers, is_in_doubt).await?;
+        if node.signals.vote_gate.set(support) == Support::Undecided {
+            node.raft.runtime_config().elect(true);
             // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
-            consensus.raft.trigger().elect(true).await.map_err(Failure::internal)?;
+            node.raft.trigger().elect(true).await.map_err(Failure::internal)?;
         }
-        let is_blank = consensus.ensemble() == 0;
-        if is_blank || consensus.is_in_touch() || (doubt.is_none() && Instant::now() > careful_until) {
+        let is_blank = node.ensemble() == 0;
+        if is_blank || barrier.is_in_touch() || (!is_in_doubt && Instant::now() > careful_until) {
             break;
         }
         sleep(ROUND_INTERVAL).await;
     }
-    if doubt.is_some() {
+    if is_in_doubt {
         // The entries that end the doubt must be on disk before the note is gone.
-        until_synced(&consensus.log).await?;
-        consensus.notes.doubt.remove()?;
+        until_synced(&node.log).await?;
+        doubt.remove()?;
     }
-    consensus.vote_gate.0.send_replace(Support::From(None));
+    node.signals.vote_gate.set(Support::From(None));
     Ok(())
 }
 
 /// One round. It fails if an answer shows that this member's data is an older copy.
-async fn ask_the_others(consensus: &Consensus, is_in_doubt: bool) -> Result<Support, Failure> {
-    let membership = consensus.view().borrow().membership.clone();
-    let own = consensus.identity.raft_id;
+async fn ask_the_others(node: &RaftNode, peers: &Peers, is_in_doubt: bool) -> Result<Support, Failure> {
+    let membership = node.view().membership;
+    let own = node.identity.raft_id;
     let mut others = current_members(membership.membership());
     others.retain(|(raft_id, _)| *raft_id != own);
-    let greet =
-        async |record| timeout(consensus.config.election_timeout, consensus.peers.greet(record)).await;
+    let greet = async |record| timeout(node.config.election_timeout, peers.greet(record)).await;
     let answers = join_all(others.iter().map(|(_, record)| greet(record))).await;
     let peer_infos: Vec<PeerInfo> = answers.into_iter().flatten().flatten().collect();
 
     let mut heard = BTreeMap::new();
     for peer_info in peer_infos {
-        let is_of_this_ensemble = peer_info.ensemble == consensus.ensemble();
+        let is_of_this_ensemble = peer_info.ensemble == node.ensemble();
         if is_of_this_ensemble {
-            rollback::check_peer_info(consensus, &peer_info)?;
+            rollback::check_peer_info(node, &peer_info)?;
         }
         // The first release does not say how far its log reaches.
         if is_in_doubt && peer_info.supported_version == 0 {

@@ -10,9 +10,10 @@ use tempfile::TempDir;
 use zabra_store::records::{FIRST_VERSION, RecordError, Version};
 use zabra_store::{PageReader, Pages};
 
-use crate::raft::Types;
 use crate::raft::log_store::RaftLog;
-use crate::raft::state_machine::{Signals, StateMachine};
+use crate::raft::signals::Signals;
+use crate::raft::state_machine::StateMachine;
+use crate::raft::types::Types;
 use crate::{Config, Machine, MemberFiles, Step, Summary};
 
 /// The suite looks only at Raft's own state.
@@ -73,13 +74,10 @@ impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDi
             max_version: FIRST_VERSION,
         };
         let locked = zabra_store::DataDirectory::lock(directory.path(), directory.path()).unwrap();
-        let (storage, signals) = (
-            MemberFiles::open(&config, Arc::new(locked), &Stateless).await.unwrap(),
-            Arc::new(Signals { ignores_invariants: true, ..Signals::default() }),
-        );
-        let log = RaftLog { log: storage.log.clone(), signals: signals.clone() };
-        let state = StateMachine::new(&storage, Arc::new(Stateless), Arc::default(), signals, None);
-        Ok(((storage, directory), log, state))
+        let files = MemberFiles::open(&config, Arc::new(locked), &Stateless).await.unwrap();
+        let signals = Arc::new(Signals { ignores_invariants: true, ..Signals::default() });
+        let (log, state) = files.for_raft(Arc::new(Stateless), Arc::default(), signals, None);
+        Ok(((files, directory), log, state))
     }
 }
 

@@ -1,18 +1,9 @@
-//! Measures how long work has been waiting, and with that whether this member's disk keeps up.
+//! Measures how long work has been waiting.
 
-use std::sync::Arc;
 use std::time::Duration;
-
-use parking_lot::Mutex;
-use zabra_host::time::{Instant, sleep};
-use zabra_store::Log;
 
 /// Time is counted in these, so that a pause of the whole process counts for one.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
-
-/// A disk counts as slow once a write has waited this long, and for [`SLOW_DISK_MEMORY`] afterwards.
-const SLOW_SYNC: Duration = Duration::from_millis(400);
-const SLOW_DISK_MEMORY: Duration = Duration::from_secs(3);
 
 /// How far some work has come, and how far it is wanted. Both only grow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +16,7 @@ pub(crate) struct Work {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Backlog {
     awaited: u64,
-    waited: Duration,
+    pub(crate) waited: Duration,
 }
 
 impl Backlog {
@@ -37,34 +28,6 @@ impl Backlog {
             self.waited += TICK;
         }
         self.waited
-    }
-}
-
-/// How this member's disk keeps up with its log.
-#[derive(Default)]
-pub(crate) struct DiskWatch {
-    syncs: Mutex<Backlog>,
-    slow_at: Mutex<Option<Instant>>,
-}
-
-impl DiskWatch {
-    /// How long the oldest write has been waiting for its sync.
-    pub(crate) fn wait(&self) -> Duration {
-        self.syncs.lock().waited
-    }
-
-    pub(crate) fn is_slow(&self) -> bool {
-        self.slow_at.lock().is_some_and(|slow_at| slow_at.elapsed() < SLOW_DISK_MEMORY)
-    }
-
-    pub(crate) async fn run(self: Arc<Self>, log: Arc<Log>) {
-        loop {
-            sleep(TICK).await;
-            let (done, wanted) = log.bytes_synced_and_written();
-            if self.syncs.lock().tick(Work { done, wanted }) >= SLOW_SYNC {
-                *self.slow_at.lock() = Some(Instant::now());
-            }
-        }
     }
 }
 

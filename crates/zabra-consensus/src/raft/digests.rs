@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -10,6 +11,9 @@ use zabra_proto::DigestAt;
 
 /// One is kept for each entry, and this many are enough for two busy members to have an index in common.
 const KEPT: usize = 4096;
+
+/// How long a member keeps its clients while a dispute is open. Their sessions are not renewed meanwhile.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Another member has a different digest than this one, and it is not known yet which of them is right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,33 +25,33 @@ pub(crate) struct Dispute {
 
 #[derive(Default)]
 pub(crate) struct Digests {
-    marks: Mutex<VecDeque<DigestAt>>,
+    recent: Mutex<VecDeque<DigestAt>>,
     pub(crate) dispute: watch::Sender<Option<Dispute>>,
     pub(crate) mismatches: AtomicU64,
 }
 
 impl Digests {
-    pub(crate) fn record(&self, mark: DigestAt) {
-        let mut marks = self.marks.lock();
-        if marks.len() == KEPT {
-            marks.pop_front();
+    pub(crate) fn record(&self, digest: DigestAt) {
+        let mut digests = self.recent.lock();
+        if digests.len() == KEPT {
+            digests.pop_front();
         }
-        marks.push_back(mark);
+        digests.push_back(digest);
     }
 
     pub(crate) fn all(&self) -> Vec<DigestAt> {
-        self.marks.lock().iter().copied().collect()
+        self.recent.lock().iter().copied().collect()
     }
 
     pub(crate) fn latest(&self) -> Option<DigestAt> {
-        self.marks.lock().back().copied()
+        self.recent.lock().back().copied()
     }
 
     /// Compares with another member's digest, and opens a dispute if they differ.
     pub(crate) fn compare(&self, theirs: DigestAt) {
         let ours = {
-            let marks = self.marks.lock();
-            marks.binary_search_by_key(&theirs.index, |mark| mark.index).ok().map(|at| marks[at])
+            let digests = self.recent.lock();
+            digests.binary_search_by_key(&theirs.index, |it| it.index).ok().map(|at| digests[at])
         };
         if ours.is_none_or(|ours| ours == theirs) {
             return;
@@ -58,20 +62,29 @@ impl Digests {
         }
     }
 
+    /// Why this member must not serve, if a dispute has been open for too long.
+    pub(crate) fn objection(&self) -> Option<String> {
+        let dispute = self.dispute.borrow().filter(|dispute| dispute.since.elapsed() > PATIENCE)?;
+        Some(format!(
+            "its tree differs from another member's at log index {}, and too few voters answer to tell which is right",
+            dispute.index
+        ))
+    }
+
     /// Waits until no dispute is open.
     pub(crate) async fn undisputed(&self) {
         _ = self.dispute.subscribe().wait_for(Option::is_none).await;
     }
 }
 
-/// The digest that `marks` have for a log index.
-pub(crate) fn digest_at(marks: &[DigestAt], index: u64) -> Option<u64> {
-    marks.binary_search_by_key(&index, |mark| mark.index).ok().map(|at| marks[at].digest)
+/// The digest that `digests` have for a log index.
+pub(crate) fn digest_at(digests: &[DigestAt], index: u64) -> Option<u64> {
+    digests.binary_search_by_key(&index, |it| it.index).ok().map(|at| digests[at].digest)
 }
 
 /// Whether two members had the same digest at the last index that both have one for.
 pub(crate) fn agreement(ours: &[DigestAt], theirs: &[DigestAt]) -> Option<bool> {
-    theirs.iter().rev().find_map(|mark| Some(digest_at(ours, mark.index)? == mark.digest))
+    theirs.iter().rev().find_map(|their| Some(digest_at(ours, their.index)? == their.digest))
 }
 
 #[cfg(test)]
@@ -80,12 +93,12 @@ mod tests {
 
     #[test]
     fn digests_are_compared_only_at_the_same_index() {
-        let marks = |pairs: &[(u64, u64)]| {
+        let digests = |pairs: &[(u64, u64)]| {
             pairs.iter().map(|&(index, digest)| DigestAt { index, digest }).collect::<Vec<_>>()
         };
-        let ours = marks(&[(1, 10), (3, 30), (5, 50)]);
-        assert_eq!(agreement(&ours, &marks(&[(3, 30), (4, 40)])), Some(true));
-        assert_eq!(agreement(&ours, &marks(&[(1, 10), (5, 51)])), Some(false));
-        assert_eq!(agreement(&ours, &marks(&[(2, 10), (6, 50)])), None);
+        let ours = digests(&[(1, 10), (3, 30), (5, 50)]);
+        assert_eq!(agreement(&ours, &digests(&[(3, 30), (4, 40)])), Some(true));
+        assert_eq!(agreement(&ours, &digests(&[(1, 10), (5, 51)])), Some(false));
+        assert_eq!(agreement(&ours, &digests(&[(2, 10), (6, 50)])), None);
     }
 }

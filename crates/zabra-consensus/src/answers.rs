@@ -1,0 +1,105 @@
+//! Which part of this member answers each call from another member or from an operator.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use zabra_host::time::Instant;
+use zabra_proto as proto;
+
+use crate::election::loyalty::Loyalty;
+use crate::forwarding::Forwarder;
+use crate::health::read_barrier::ReadBarrier;
+use crate::health::rollback;
+use crate::health::status::Reporter;
+use crate::membership::bootstrap::Bootstrap;
+use crate::membership::changes::Changes;
+use crate::membership::joining;
+use crate::raft::convert::Convert;
+use crate::raft::node::RaftNode;
+use crate::raft::snapshot::Image;
+use crate::transport::callee::Callee;
+use crate::transport::peers::Peers;
+use crate::{CallError, Failure};
+
+/// The parts of a running member that others call on.
+pub(crate) struct Parts {
+    pub(crate) node: Arc<RaftNode>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) barrier: Arc<ReadBarrier>,
+    pub(crate) reporter: Arc<Reporter>,
+    pub(crate) loyalty: Arc<Loyalty>,
+    pub(crate) forwarder: Arc<Forwarder>,
+    pub(crate) bootstrap: Arc<Bootstrap>,
+    pub(crate) changes: Changes,
+}
+
+impl Callee for Parts {
+    fn node(&self) -> &RaftNode {
+        &self.node
+    }
+
+    fn check_append(&self, request: &proto::AppendRequest) -> Result<(), Failure> {
+        if request.vote.is_some_and(|vote| vote.term >= self.node.view.borrow().term) {
+            self.loyalty.hear_leader();
+        }
+        rollback::check_acknowledged(&self.node, request.acknowledged)
+    }
+
+    async fn check_vote(&self, request: &proto::VoteRequest) -> Result<(), CallError> {
+        if !self.node.signals.vote_gate.supports(Convert::from_proto(request.last_log_id)).await {
+            return Err(CallError::refused("it has just started, and another voter may have a better log"));
+        }
+        if request.pre_vote && self.loyalty.stands_by_leader(self.node.config.leader_lease()) {
+            return Err(CallError::refused("it has a leader"));
+        }
+        Ok(())
+    }
+
+    fn note_transfer(&self) {
+        self.loyalty.forget_leader();
+    }
+
+    async fn forward(&self, batches: impl Stream<Item = proto::Batch> + Send) -> Result<(), CallError> {
+        self.forwarder.append(batches).await
+    }
+
+    async fn renew(&self, request: proto::RenewRequest) -> Result<proto::RenewResponse, CallError> {
+        if let Some(digest) = request.digest {
+            self.node.signals.digests.compare(digest);
+        }
+        if request.is_behind {
+            self.forwarder.flow_control.slow_down(Instant::now());
+        }
+        self.node.renew_as_leader(&request.sessions).await
+    }
+
+    fn peer_info(&self) -> proto::PeerInfo {
+        self.bootstrap.peer_info()
+    }
+
+    async fn join(&self, request: proto::JoinRequest) -> Result<(), CallError> {
+        joining::admit(&self.node, &self.peers, request).await
+    }
+
+    fn claim(&self, claim: proto::ClaimRequest) -> Result<(), Failure> {
+        self.bootstrap.claims.receive(claim)
+    }
+
+    fn open_seed(&self) -> Result<Image, Failure> {
+        self.bootstrap.open_seed()
+    }
+
+    async fn execute(&self, request: proto::AdminRequest) -> Result<(), CallError> {
+        self.changes.execute(request).await
+    }
+
+    async fn back_up(&self) -> Result<Image, CallError> {
+        self.barrier.pass().await.map_err(CallError::refused)?;
+        let current = self.node.raft.get_snapshot().await.map_err(CallError::refused)?;
+        Ok(current.ok_or_else(|| CallError::refused("it has no data"))?.snapshot)
+    }
+
+    fn report(&self) -> proto::Report {
+        self.reporter.report()
+    }
+}

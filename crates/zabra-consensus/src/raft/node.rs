@@ -1,0 +1,132 @@
+//! A running Raft node, with the files and the state that it works on.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use openraft::type_config::alias::CommittedLeaderIdOf;
+use openraft::{Instant as _, RaftMetrics, ReadPolicy};
+use tokio::sync::watch;
+use zabra_host::time::{Instant, wall_clock_ms};
+use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
+use zabra_store::Log;
+
+use crate::raft::signals::Signals;
+use crate::raft::state_machine::StateMachine;
+use crate::raft::types::{RaftId, Types, current_members, ensemble_of};
+use crate::{CallError, Config, Failure, Machine, Member, View};
+
+/// A member this few entries behind keeps up.
+const CAUGHT_UP_ENTRIES: u64 = 1000;
+
+/// A member that has not answered a heartbeat for this long does not.
+const CAUGHT_UP_SILENCE: Duration = Duration::from_secs(2);
+
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
+
+/// This member, as far as it can be known without calling another.
+pub(crate) struct RaftNode {
+    pub(crate) config: Config,
+    pub(crate) identity: MemberIdentity,
+    pub(crate) started_at: Instant,
+    pub(crate) raft: Raft,
+    pub(crate) log: Arc<Log>,
+    pub(crate) machine: Arc<dyn Machine>,
+    pub(crate) signals: Arc<Signals>,
+    /// It outlives the task that updates it, so that no wait for a change ends at once when Raft has stopped.
+    pub(crate) view: watch::Sender<View>,
+}
+
+impl RaftNode {
+    pub(crate) fn view(&self) -> View {
+        self.view.borrow().clone()
+    }
+
+    /// Waits for a view of which `condition` holds.
+    pub(crate) async fn view_where(&self, condition: impl FnMut(&View) -> bool) -> View {
+        self.view.subscribe().wait_for(condition).await.expect("the sender is this node's").clone()
+    }
+
+    /// The ensemble that it belongs to, or 0 while it is blank.
+    pub(crate) fn ensemble(&self) -> u64 {
+        ensemble_of(self.raft.server_metrics().borrow_watched().membership_config.membership())
+    }
+
+    /// The index after the last one applied.
+    pub(crate) fn applied_end(&self) -> u64 {
+        *self.signals.applied_end.borrow()
+    }
+
+    /// The records of the members, or before there are any, those that the configuration lists.
+    pub(crate) fn known_members(&self) -> Vec<(RaftId, proto::Member)> {
+        let membership = self.view().membership;
+        let members = current_members(membership.membership());
+        if members.is_empty() {
+            return self.config.members.iter().map(|member| (0, Member::to_record(member))).collect();
+        }
+        members.into_iter().map(|(raft_id, record)| (raft_id, record.clone())).collect()
+    }
+
+    /// Has a quorum confirm that this member leads, and then renews `sessions`.
+    pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, CallError> {
+        let confirmed =
+            self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
+        Ok(RenewResponse {
+            refused: self.machine.renew(confirmed.committed_leader_id().term, sessions),
+            committed_index: confirmed.index(),
+            backlog_bytes: self.log.bytes_from(confirmed.index() + 1),
+            digest: self.signals.digests.latest(),
+        })
+    }
+
+    /// Appends commands if this member is the leader of `term`, and says whether they were applied.
+    pub(crate) async fn propose_as_leader(&self, term: u64, commands: Vec<u8>) -> bool {
+        let batch = Batch { time_ms: wall_clock_ms(), commands: commands.into(), ..Batch::default() };
+        let (responder, outcome) = ProgressResponder::complete_only();
+        let leader = CommittedLeaderIdOf::<Types>::new(term);
+        self.raft.write(batch).with_leader(leader).responder(responder).await.is_ok()
+            && matches!(outcome.await, Ok(Ok(_)))
+    }
+
+    /// Keeps the view current, and raises the alarm when Raft stops.
+    pub(crate) async fn keep_view_current(self: Arc<Self>) {
+        let mut metrics = self.raft.server_metrics();
+        let mut last_seen = None;
+        loop {
+            let current = {
+                let metrics = metrics.borrow_watched();
+                // Every message from the leader updates these metrics, and seldom in a way that matters here.
+                let seen = (
+                    metrics.vote,
+                    metrics.state,
+                    metrics.current_leader,
+                    *metrics.membership_config.log_id(),
+                );
+                (last_seen.replace(seen) != Some(seen)).then(|| View::of(&metrics))
+            };
+            if let Some(current) = current.filter(|current| *current != *self.view.borrow()) {
+                let previous = self.view.send_replace(current.clone());
+                if let Some(leader) = current.leader_id().filter(|_| previous.leader != current.leader) {
+                    self.signals.leader_changes.fetch_add(1, Ordering::Relaxed);
+                    tracing::info!(term = current.term, "member {leader} leads");
+                }
+            }
+            if metrics.changed().await.is_err() {
+                let state = self.raft.metrics().borrow_watched().running_state.clone();
+                let cause = state.err().map_or("Raft has stopped".to_owned(), |fatal| fatal.to_string());
+                self.signals.alarm.raise(Failure::Internal(cause));
+                return;
+            }
+        }
+    }
+}
+
+/// On the leader: whether a data directory answers and keeps up.
+pub(crate) fn is_caught_up(metrics: &RaftMetrics<Types>, raft_id: RaftId) -> bool {
+    let matched = metrics.replication.as_ref().and_then(|progress| *progress.get(&raft_id)?);
+    let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
+    matched.is_some_and(|matched| matched.index + CAUGHT_UP_ENTRIES >= metrics.last_log_index.unwrap_or(0))
+        && heard.is_some_and(|heard| heard.elapsed() < CAUGHT_UP_SILENCE)
+}

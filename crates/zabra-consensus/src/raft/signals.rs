@@ -1,0 +1,51 @@
+//! What the code that openraft calls shares with the rest of the member.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use crate::failure::Alarm;
+use crate::raft::acknowledgements::Acknowledgements;
+use crate::raft::digests::Digests;
+use crate::raft::stream_cuts::StreamCuts;
+use crate::raft::vote_gate::VoteGate;
+use crate::{Failure, Histogram};
+
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub(crate) alarm: Alarm,
+    /// The index after the last one applied.
+    pub(crate) applied_end: watch::Sender<u64>,
+    pub(crate) checkpoint_due: Notify,
+    pub(crate) digests: Digests,
+    /// In words, a claim by another ensemble that keeps this member from serving.
+    pub(crate) rival: Mutex<Option<String>>,
+    pub(crate) acknowledgements: Acknowledgements,
+    pub(crate) vote_gate: VoteGate,
+    pub(crate) stream_cuts: StreamCuts,
+    pub(crate) sync_latency: Histogram,
+    pub(crate) checkpoint_latency: Histogram,
+    pub(crate) leader_changes: AtomicU64,
+    pub(crate) snapshots_installed: AtomicU64,
+    pub(crate) is_stopping: AtomicBool,
+    /// openraft's storage suite makes calls that Raft itself never would.
+    #[cfg(test)]
+    pub(crate) ignores_invariants: bool,
+}
+
+impl Signals {
+    /// Why this member must serve nothing from its tree, not even without a quorum, if there is a reason.
+    pub(crate) fn objection(&self) -> Option<String> {
+        let failure = self.alarm.first().map(|failure| failure.to_string());
+        failure.or_else(|| self.rival.lock().clone()).or_else(|| self.digests.objection())
+    }
+
+    /// Stops the member unless the invariant called `name` holds. It is checked in every build.
+    pub(crate) fn require(&self, name: &'static str, holds: bool) -> io::Result<()> {
+        #[cfg(test)]
+        let holds = holds || self.ignores_invariants;
+        if holds { Ok(()) } else { Err(self.alarm.raise(Failure::Invariant(name))) }
+    }
+}
