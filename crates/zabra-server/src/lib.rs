@@ -2,28 +2,37 @@
 //!
 //! A [`Replica`] is the tree as this member has applied it, with the watches and connections that hang on
 //! it. A [`Server`] joins one to the ensemble and serves clients from it.
+//!
+//! The folders are layers, and each uses only those before it: `auth`, `leases`, `request`, `replica`, `session`, `admin`
+//! and `net`. `start.rs` sets a server's tasks going.
 
 mod admin;
 mod auth;
+mod leases;
 mod net;
 mod replica;
 mod request;
+mod security;
 mod server;
+mod server_line;
 mod session;
 mod settings;
+mod start;
+mod statistics;
+mod survey;
+#[cfg(feature = "tls")]
+mod tls;
 
-pub use admin::cluster_status::{MemberHealth, MemberRole, MemberStatus, SURVEY_WORD, decode_survey};
 #[cfg(feature = "http")]
 pub use admin::http::serve_http;
-pub use admin::server_line::{ServerLine, ServerLineError, details};
-pub use auth::security::Security;
+pub use admin::status::VERSION;
 pub use net::listener::Ports;
-#[cfg(feature = "tls")]
-pub use net::tls::{ClientCertificates, ClientTls, KeyStore, Tls};
 pub use replica::Replica;
+pub use security::Security;
 pub use server::Server;
+pub use server_line::{ServerLine, ServerLineError, details};
 pub use session::handshake::Refusal;
 pub use settings::Settings;
-
-/// What this server calls itself. Clients parse the leading ZooKeeper version to learn what they may send.
-pub const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));
+pub use survey::{MemberHealth, MemberRole, MemberStatus, SURVEY_WORD, decode_survey};
+#[cfg(feature = "tls")]
+pub use tls::{ClientCertificates, ClientTls, KeyStore, Tls};

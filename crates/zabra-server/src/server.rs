@@ -8,17 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use zabra_consensus::{Config, Consensus};
-use zabra_host::task::Tasks;
 use zabra_host::time::Instant;
 use zabra_tree::ConnectionId;
 
-use crate::admin::cluster_status::LastSurvey;
-use crate::admin::reconfig;
-use crate::net::listener;
-use crate::net::listener::Admissions;
-use crate::session::expiry;
-use crate::session::lease;
-use crate::{Ports, Replica};
+use crate::survey::Surveys;
+use crate::{MemberStatus, Replica};
 
 /// Serves clients from a [`Replica`].
 pub struct Server {
@@ -30,8 +24,7 @@ pub struct Server {
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Arc<crate::ClientTls>>,
     pub(crate) started_at: Instant,
-    pub(crate) admissions: Admissions,
-    pub(crate) last_survey: LastSurvey,
+    pub(crate) surveys: Surveys,
     serving: watch::Sender<bool>,
     /// When this member last asked for a confirmation that a leader with a quorum then gave.
     last_contact: Mutex<Option<Instant>>,
@@ -40,39 +33,22 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts serving, as soon as and for as long as the member is in touch with a quorum, until `tasks` end.
-    pub fn start(
-        config: Config,
-        replica: Arc<Replica>,
-        consensus: Arc<Consensus>,
-        ports: Ports,
-        tasks: &mut Tasks,
-    ) -> Arc<Self> {
-        let server = Arc::new(Self {
+    /// A server that does not serve yet, and has no ports.
+    pub(crate) fn new(config: Config, replica: Arc<Replica>, consensus: Arc<Consensus>) -> Self {
+        Self {
             replica,
             consensus,
             config,
-            client_address: ports.plain.as_ref().map(|listener| listener.address()),
-            secure_address: ports.secure.as_ref().map(|listener| listener.address()),
+            client_address: None,
+            secure_address: None,
             #[cfg(feature = "tls")]
-            tls: ports.tls.inspect(|tls| tasks.spawn(tls.clone().keep_current())),
+            tls: None,
             started_at: Instant::now(),
-            admissions: Admissions::default(),
-            last_survey: LastSurvey::default(),
+            surveys: Surveys::default(),
             serving: watch::Sender::new(false),
             last_contact: Mutex::new(None),
             next_connection: AtomicU64::new(zabra_host::entropy::random()),
-        });
-        tasks.spawn(lease::run(server.clone()));
-        tasks.spawn(expiry::watch_sessions(server.clone()));
-        tasks.spawn(expiry::reap(server.clone()));
-        tasks.spawn(reconfig::run(server.clone()));
-        for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
-            if let Some(port) = port {
-                tasks.spawn(listener::run(server.clone(), port, is_tls_only));
-            }
         }
-        server
     }
 
     /// Whether the member is in touch with a quorum and up to date, and every change to that.
@@ -90,6 +66,16 @@ impl Server {
         &self.consensus
     }
 
+    /// Asks every member how it is doing.
+    pub async fn members(&self) -> Vec<MemberStatus> {
+        self.surveys.members(&self.consensus).await
+    }
+
+    /// A member out of touch for this long sends its clients away to try another. No election takes as long.
+    pub(crate) fn isolation_timeout(&self) -> Duration {
+        Duration::from_millis(2500).max(3 * self.config.election_timeout)
+    }
+
     pub(crate) fn is_serving(&self) -> bool {
         *self.serving.borrow()
     }
@@ -99,8 +85,8 @@ impl Server {
         self.replica.settings.read_only_mode
             && !self.is_serving()
             && self.consensus.objection().is_none()
-            && self.started_at.elapsed() > lease::isolation_timeout(self)
-            && self.replica.state.read().tree.zxid() > 0
+            && self.started_at.elapsed() > self.isolation_timeout()
+            && self.replica.tree().zxid() > 0
     }
 
     /// Whether any client can get a session.
@@ -130,12 +116,10 @@ impl Server {
         if self.serving.send_if_modified(|serving| !std::mem::replace(serving, true)) {
             tracing::info!("serving clients");
             // Their clients would rather have a session that can write.
-            let state = self.replica.state.read();
-            state
-                .connections
-                .values()
-                .filter(|link| link.pipeline.lock().is_read_only)
-                .for_each(|link| link.close());
+            let connections = self.replica.connections();
+            let read_only =
+                connections.values().filter(|connection| connection.pipeline.lock().responder.is_read_only);
+            read_only.for_each(|connection| connection.close());
         }
     }
 
@@ -143,7 +127,7 @@ impl Server {
     pub fn stop_serving(&self) {
         self.serving.send_replace(false);
         self.replica.attaching.lock().clear();
-        self.replica.state.read().connections.values().for_each(|link| link.close());
+        self.replica.connections().values().for_each(|connection| connection.close());
     }
 
     pub(crate) fn new_connection_id(&self) -> ConnectionId {

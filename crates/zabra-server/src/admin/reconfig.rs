@@ -2,60 +2,17 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Notify;
 use zabra_consensus::{AdminRequest, CallError, Member, MemberChange};
 use zabra_tree::{CONFIG_PATH, Caller};
-use zabra_types::{Code, Permissions, Read, Reconfig};
+use zabra_types::{Code, Permissions, Reconfig};
 
-use crate::net::connection::Connection;
 use crate::{Server, ServerLine};
 
-/// The reconfig that this member is working on.
-#[derive(Default)]
-pub(crate) struct ReconfigQueue {
-    current: parking_lot::Mutex<Option<Job>>,
-    has_job: Notify,
-}
-
-#[derive(Clone)]
-pub(crate) struct Job {
-    pub(crate) link: Arc<Connection>,
-    pub(crate) caller: Caller,
-    pub(crate) xid: i32,
-    pub(crate) request: Reconfig,
-}
-
-impl ReconfigQueue {
-    pub(crate) fn take_on(&self, job: Job) -> Result<(), Code> {
-        let mut current = self.current.lock();
-        if current.is_some() {
-            return Err(Code::ReconfigInProgress);
-        }
-        *current = Some(job);
-        self.has_job.notify_one();
-        Ok(())
-    }
-}
-
 pub(crate) async fn run(server: Arc<Server>) {
-    let replica = &server.replica;
     loop {
-        replica.reconfigs.has_job.notified().await;
-        let Some(Job { link, caller, xid, request }) = replica.reconfigs.current.lock().clone() else {
-            continue;
-        };
-        let outcome = reconfigure(&server, &caller, request).await;
-        *replica.reconfigs.current.lock() = None;
-        // The protocol has no code for "unknown" but a lost connection.
-        if outcome == Err(Code::ConnectionLoss) {
-            link.close();
-            continue;
-        }
-        let (state, config) =
-            (replica.state.read(), Read::Data { path: CONFIG_PATH.to_owned(), watch: false });
-        let result = outcome.and_then(|()| state.tree.read(&Caller { is_super: true, ..caller }, &config));
-        link.pipeline.lock().resume_with(xid, state.tree.zxid(), result, replica);
-        link.wake.notify_one();
+        let job = server.replica.reconfigs.next().await;
+        let outcome = reconfigure(&server, &job.caller, job.request.clone()).await;
+        server.replica.finish_reconfig(job, outcome);
     }
 }
 
@@ -63,8 +20,8 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
     if server.config.members.is_empty() {
         return Err(Code::Unimplemented);
     }
-    server.consensus.renew(Vec::new()).await.map_err(|_| Code::ConnectionLoss)?;
-    let config = server.replica.state.read().tree.node(CONFIG_PATH).cloned().ok_or(Code::NoNode)?;
+    server.consensus.read_barrier().await.map_err(|_| Code::ConnectionLoss)?;
+    let config = server.replica.tree().node(CONFIG_PATH).cloned().ok_or(Code::NoNode)?;
     // The leader checks the version again, at the change's place in the log. This check keeps ZooKeeper's order of errors.
     if request.version != -1 && request.version != config.meta.mzxid {
         return Err(Code::BadVersion);
@@ -84,7 +41,7 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
         }
     })?;
     // So that the reply shows the change.
-    server.consensus.renew(Vec::new()).await.map(drop).map_err(|_| Code::ConnectionLoss)
+    server.consensus.read_barrier().await.map_err(|_| Code::ConnectionLoss)
 }
 
 fn items(list: &Option<String>) -> impl Iterator<Item = &str> {

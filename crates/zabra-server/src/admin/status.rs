@@ -8,7 +8,10 @@ use zabra_host::fs::{Kind, disk};
 use zabra_tree::CONFIG_PATH;
 use zabra_types::SessionId;
 
-use crate::{Server, VERSION};
+use crate::Server;
+
+/// What this server calls itself. Clients parse the leading ZooKeeper version to learn what they may send.
+pub const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));
 
 /// Named values, in the order they are shown.
 pub(crate) type Facts = Vec<(&'static str, String)>;
@@ -48,25 +51,22 @@ impl Server {
     }
 
     pub(crate) fn outstanding_requests(&self) -> usize {
-        self.replica.state.read().connections.values().map(|link| link.pipeline.lock().outstanding()).sum()
+        self.replica.connections().values().map(|connection| connection.pipeline.lock().outstanding()).sum()
     }
 
     /// The watched paths of each session, the sessions that watch each path, and the number of watches.
     pub(crate) fn watch_lists(&self) -> (Groups<SessionId, String>, Groups<String, SessionId>, usize) {
-        let state = self.replica.state.read();
-        let watches = state.watches.lock();
-        let (mut by_session, mut by_path) = (Groups::new(), Groups::new());
-        for (path, link) in
-            watches.iter().filter_map(|(path, watcher)| Some((path, state.connections.get(&watcher)?)))
-        {
-            by_session.entry(link.session).or_default().insert(path.to_owned());
-            by_path.entry(path.to_owned()).or_default().insert(link.session);
-        }
-        (by_session, by_path, watches.count())
+        let mut by_session = Groups::new();
+        let mut by_path = Groups::new();
+        self.replica.for_each_watch(|path, session| {
+            by_session.entry(session).or_default().insert(path.to_owned());
+            by_path.entry(path.to_owned()).or_default().insert(session);
+        });
+        (by_session, by_path, self.replica.watch_count())
     }
 
     pub(crate) fn ephemerals_by_session(&self) -> Groups<SessionId, String> {
-        let tree = &self.replica.state.read().tree;
+        let tree = self.replica.tree();
         let owned = tree
             .sessions()
             .map(|session| (session.id, tree.ephemerals(session.id).collect::<BTreeSet<String>>()));
@@ -82,12 +82,9 @@ impl Server {
 
     /// What `mntr` shows.
     pub(crate) fn monitor(&self) -> Facts {
-        let (traffic, progress) = (self.replica.traffic.read(), self.consensus.progress());
+        let (traffic, progress) = (self.replica.statistics.traffic.read(), self.consensus.progress());
         let summary = self.replica.summary();
-        let (totals, watches) = {
-            let state = self.replica.state.read();
-            (state.tree.totals(), state.watches.lock().count())
-        };
+        let totals = self.replica.tree().totals();
         let descriptor_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let mut facts = facts! {
             "version" => full_version(),
@@ -97,11 +94,11 @@ impl Server {
             "max_latency" => traffic.max_latency_ms,
             "packets_received" => traffic.received,
             "packets_sent" => traffic.sent,
-            "num_alive_connections" => self.admissions.total(),
+            "num_alive_connections" => self.replica.statistics.open_connections.total(),
             "outstanding_requests" => self.outstanding_requests(),
             // ZooKeeper counts the root twice.
             "znode_count" => totals.znodes + 1,
-            "watch_count" => watches,
+            "watch_count" => self.replica.watch_count(),
             "ephemerals_count" => totals.ephemerals,
             "approximate_data_size" => totals.data_bytes,
             "open_file_descriptor_count" => disk().list(Path::new("/dev/fd")).map_or(0, |names| names.len()),
@@ -160,8 +157,8 @@ impl Server {
 
     /// The text of `/zookeeper/config`.
     pub(crate) fn membership_text(&self) -> String {
-        let state = self.replica.state.read();
-        String::from_utf8_lossy(state.tree.node(CONFIG_PATH).and_then(|node| node.data()).unwrap_or_default())
+        let tree = self.replica.tree();
+        String::from_utf8_lossy(tree.node(CONFIG_PATH).and_then(|node| node.data()).unwrap_or_default())
             .into()
     }
 

@@ -46,16 +46,16 @@ pub(crate) fn answer(server: &Server, word: &str) -> String {
             format!("datadir_size: {data_size}\nlogdir_size: {log_size}\n")
         }
         "hash" => {
-            let state = server.replica.state.read();
-            format!("{:#x} : {}\n", state.tree.zxid(), state.tree.digest() as i64)
+            let tree = server.replica.tree();
+            format!("{:#x} : {}\n", tree.zxid(), tree.digest() as i64)
         }
         "dump" => sessions(server),
         "crst" => {
-            server.replica.state.read().connections.values().for_each(|link| link.traffic.reset());
+            server.replica.connections().values().for_each(|connection| connection.traffic.reset());
             "Connection stats reset.\n".to_owned()
         }
         "srst" => {
-            server.replica.traffic.reset();
+            server.replica.statistics.traffic.reset();
             "Server stats reset.\n".to_owned()
         }
         _ => watches(server, word),
@@ -67,10 +67,10 @@ fn lines(facts: Facts, prefix: &str, separator: char) -> String {
 }
 
 fn summary(server: &Server, clients: &str) -> String {
-    let traffic = server.replica.traffic.read();
+    let traffic = server.replica.statistics.traffic.read();
     let (zxid, znodes) = {
-        let state = server.replica.state.read();
-        (state.tree.zxid(), state.tree.totals().znodes)
+        let tree = server.replica.tree();
+        (tree.zxid(), tree.totals().znodes)
     };
     format!(
         "Zookeeper version: {}\n{clients}Latency min/avg/max: {}/{:.4}/{}\nReceived: {}\nSent: {}\n\
@@ -81,7 +81,7 @@ fn summary(server: &Server, clients: &str) -> String {
         traffic.max_latency_ms,
         traffic.received,
         traffic.sent,
-        server.admissions.total(),
+        server.replica.statistics.open_connections.total(),
         server.outstanding_requests(),
         server.mode(),
         znodes + 1,
@@ -90,16 +90,16 @@ fn summary(server: &Server, clients: &str) -> String {
 
 fn connections(server: &Server, in_detail: bool) -> String {
     let mut text = String::new();
-    for link in server.replica.state.read().connections.values() {
-        let (traffic, queued) = (link.traffic.read(), link.pipeline.lock().outstanding());
+    for connection in server.replica.connections().values() {
+        let (traffic, queued) = (connection.traffic.read(), connection.pipeline.lock().outstanding());
         _ = write!(
             text,
             " /{}[1](queued={queued},recved={},sent={}",
-            link.address, traffic.received, traffic.sent
+            connection.address, traffic.received, traffic.sent
         );
         if in_detail {
             let (session, since, timeout) =
-                (link.session, link.established_ms, link.lease.timeout.as_millis());
+                (connection.session, connection.established_ms, connection.lease.timeout.as_millis());
             let (min, mean, max) =
                 (traffic.min_latency_ms, traffic.mean_latency_ms as u64, traffic.max_latency_ms);
             _ = write!(
@@ -114,12 +114,8 @@ fn connections(server: &Server, in_detail: bool) -> String {
 
 fn sessions(server: &Server) -> String {
     let lines: Vec<String> = {
-        let state = server.replica.state.read();
-        state
-            .tree
-            .sessions()
-            .map(|session| format!("{:#x}\t{}ms\n", session.id, session.timeout_ms))
-            .collect()
+        let tree = server.replica.tree();
+        tree.sessions().map(|session| format!("{:#x}\t{}ms\n", session.id, session.timeout_ms)).collect()
     };
     let owners = server.ephemerals_by_session();
     format!(

@@ -15,7 +15,6 @@ use zabra_host::time::{Instant, sleep, timeout, timeout_at};
 use zabra_types::Identity;
 use zabra_wire::{ConnectRequest, decode_request, split_frame};
 
-use crate::admin::statistics::Reason;
 use crate::admin::words;
 use crate::auth;
 use crate::request::call::Call;
@@ -23,6 +22,7 @@ use crate::request::pipeline::Blocked;
 use crate::request::queue_ticket::QueueTicket;
 use crate::request::reply_sink::ReplySink;
 use crate::session::handshake::{self, Attachment, Refusal};
+use crate::statistics::Reason;
 use crate::{SURVEY_WORD, Server};
 
 /// How long a new connection has to get a session or its four-letter answer.
@@ -62,11 +62,11 @@ pub(crate) async fn serve(
     is_tls_only: bool,
 ) -> io::Result<()> {
     let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
-    let (opening, identities) =
-        (timeout_at(deadline, peek_opening(&socket)).await??, vec![auth::ip_identity(address.ip())]);
+    let opening = timeout_at(deadline, peek_opening(&socket)).await??;
+    let identities = vec![auth::ip_identity(address.ip())];
     if opening == OPERATOR_WORD {
         socket.read_u32().await?;
-        return Box::pin(server.consensus.clone().serve_operator(socket)).await;
+        return Box::pin(server.consensus.serve_operator(socket)).await;
     }
     #[cfg(feature = "tls")]
     if let Some(tls) = server
@@ -77,7 +77,7 @@ pub(crate) async fn serve(
         let encrypted = async {
             let (stream, certified) = timeout_at(deadline, tls.accept(socket, address))
                 .await?
-                .inspect_err(|_| server.replica.refusals.count(Reason::Unauthenticated))?;
+                .inspect_err(|_| server.replica.statistics.refusals.count(Reason::Unauthenticated))?;
             let (reader, writer) = tokio::io::split(stream);
             serve_stream(
                 server,
@@ -125,7 +125,7 @@ async fn open(
 ) -> io::Result<(Vec<u8>, Option<Attachment>)> {
     let frame = loop {
         if input.starts_with(&SURVEY_WORD) {
-            return Ok((server.encoded_survey().await, None));
+            return Ok((server.surveys.encoded(&server.consensus).await, None));
         }
         if let Some(word) = input.first_chunk().and_then(words::recognise) {
             return Ok((words::answer(server, word).into_bytes(), None));
@@ -139,10 +139,10 @@ async fn open(
         }
     };
     let request = ConnectRequest::decode(frame).map_err(io::Error::other)?;
-    let (attached, mut response) =
-        (server.attach(&request, address, identities, ReplySink::socket()).await, Vec::new());
+    let attached = server.attach(&request, address, identities, ReplySink::socket()).await;
+    let mut response = Vec::new();
     match &attached {
-        Err(Refusal::Unavailable) => server.replica.refusals.count(Reason::NotServing),
+        Err(Refusal::Unavailable) => server.replica.statistics.refusals.count(Reason::NotServing),
         granted_or_expired => {
             handshake::response(&request, granted_or_expired.as_ref().ok()).encode(&mut response)
         }
@@ -157,52 +157,48 @@ async fn transmit(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> io::
 
 /// Carries requests and replies until the connection is to end, and returns what is still to be sent.
 async fn request_loop(
-    Attachment { link, replica }: &Attachment,
+    Attachment { connection, replica }: &Attachment,
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
     mut input: BytesMut,
     mut output: Vec<u8>,
 ) -> io::Result<Vec<u8>> {
-    let (mut sent, mut is_flushed) = (0, true);
-    let (mut calls, mut read_bytes) = (Vec::new(), MIN_READ_BYTES);
-    let mut place = QueueTicket::new(&replica.proposals);
+    let mut sent = 0;
+    let mut is_flushed = true;
+    let mut calls = Vec::new();
+    let mut read_bytes = MIN_READ_BYTES;
+    let mut ticket = QueueTicket::new(&replica.proposals);
     loop {
         let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
-        if !calls.is_empty() {
-            link.traffic.count_requests(calls.len());
-            replica.traffic.count_requests(calls.len());
-        }
         let (blocked, has_room) = {
-            let state = replica.state.read();
-            let mut pipeline = link.pipeline.lock();
-            pipeline.waiting.extend(calls.drain(..));
-            let blocked = pipeline.advance(link, replica, &state, place.take_admission());
+            let (blocked, mut pipeline) =
+                replica.advance(connection, calls.drain(..), ticket.take_admission());
             if blocked == Blocked::Closed || framing.is_err() {
                 let mut last = Vec::new();
-                pipeline.reply_sink.take_frames(&mut last);
+                pipeline.responder.reply_sink.take_frames(&mut last);
                 if let Err(error) = framing {
-                    replica.refusals.count(Reason::BadFrame);
-                    tracing::warn!(address = %link.address, "disconnecting: {error}");
+                    replica.statistics.refusals.count(Reason::BadFrame);
+                    tracing::warn!(address = %connection.address, "disconnecting: {error}");
                 }
                 return Ok([&output[sent..], &last].concat());
             }
             if sent == output.len() {
                 output.clear();
                 sent = 0;
-                pipeline.reply_sink.take_frames(&mut output);
+                pipeline.responder.reply_sink.take_frames(&mut output);
             }
             (blocked, pipeline.waiting.is_empty())
         };
-        place.keep_if(blocked == Blocked::ProposalQueue);
+        ticket.keep_if(blocked == Blocked::ProposalQueue);
         if blocked == Blocked::Turn {
-            link.give_way().await;
+            connection.give_way().await;
         }
         if has_room && input.capacity() - input.len() < read_bytes / 2 {
             input.reserve(read_bytes);
         }
         tokio::select! {
             biased;
-            () = place.reach_head() => {}
+            () = ticket.reach_head() => {}
             written = transmit(&mut writer, &output[sent..]), if sent < output.len() || !is_flushed => {
                 sent += written?;
                 is_flushed = sent == output.len() && writer.flush().now_or_never().transpose()?.is_some();
@@ -211,7 +207,7 @@ async fn request_loop(
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 count => read_bytes = (2 * count).clamp(read_bytes / 2, MAX_READ_BYTES).max(MIN_READ_BYTES),
             },
-            () = link.wake.notified() => {}
+            () = connection.wake.notified() => {}
         }
     }
 }

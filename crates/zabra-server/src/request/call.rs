@@ -4,6 +4,8 @@ use zabra_tree::Tree;
 use zabra_types::{Read, Request, SessionId};
 use zabra_wire::RequestError;
 
+use crate::leases::lease::Cover;
+
 /// The most weight of reads left for the apply loop, which can neither wait for a slow reader nor give way.
 pub(crate) const MAX_DEFERRED: usize = 32;
 
@@ -17,6 +19,15 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// Whether it may be started under a lease that gives `cover`.
+    pub(crate) fn is_allowed_by(&self, cover: Cover) -> bool {
+        match cover {
+            Cover::Everything => true,
+            Cover::AllButPings => !matches!(self.request, Ok(Request::Ping)),
+            Cover::Nothing => false,
+        }
+    }
+
     /// Whether its time is bounded by the lengths of the request and the reply.
     pub(crate) fn is_quick(&self) -> bool {
         matches!(self.request, Ok(Request::Read(Read::Data { .. } | Read::Exists { .. }) | Request::Ping))

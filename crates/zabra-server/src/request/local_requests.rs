@@ -8,54 +8,60 @@ use zabra_types::{
 use zabra_wire::{PING_XID, RequestError};
 
 use crate::auth;
-use crate::replica::{Replica, State};
 use crate::request::call::Call;
-use crate::request::pipeline::Pipeline;
+use crate::request::context::{Applied, Context};
+use crate::request::responder::Responder;
 
 /// Once the answer to a multiRead is this long, its remaining parts are refused.
 const MAX_MULTI_READ_BYTES: usize = 16 << 20;
 
-impl Pipeline {
+impl Responder {
     /// Answers a request that does not go through the log.
-    pub(crate) fn answer(&mut self, Call { mut xid, request }: Call, replica: &Replica, state: &State) {
-        let (connection, mut zxid) = (self.caller.connection, state.tree.zxid());
+    pub(super) fn answer(&mut self, Call { mut xid, request }: Call, context: Context<'_>) {
+        let Context { applied, settings, refusals } = context;
+        let connection = self.caller.connection;
+        let mut zxid = applied.tree.zxid();
         let found = |is_there: bool| if is_there { Ok(Response::Empty) } else { Err(Code::NoWatcher) };
-        let (security, mut is_last) = (&replica.settings.security, false);
+        let security = &settings.security;
+        let mut is_last = false;
         let result = match request {
-            Ok(Request::Read(read)) => self.read(&read, state),
-            Ok(Request::MultiRead(reads)) => Ok(self.read_many(&reads, &state.tree)),
+            Ok(Request::Read(read)) => self.read(&read, applied),
+            Ok(Request::MultiRead(reads)) => Ok(self.read_many(&reads, &applied.tree)),
             Ok(Request::Ping) => {
                 xid = PING_XID;
                 Ok(Response::Empty)
             }
             Ok(Request::AddWatch { path, mode }) => {
-                state.watches.lock().add(connection, &path, mode.into()).map(|()| Response::WatchAdded)
+                applied.watches.lock().add(connection, &path, mode.into()).map(|()| Response::WatchAdded)
             }
             Ok(Request::CheckWatches { path, kind }) => {
-                found(state.watches.lock().contains(connection, &path, kind))
+                found(applied.watches.lock().contains(connection, &path, kind))
             }
             Ok(Request::RemoveWatches { path, kind }) => {
                 let followed = path.strip_prefix(CHANGES_WATCH_PREFIX);
-                let was_following = followed
-                    .is_some_and(|path| state.stream_watches.lock().remove(connection, path, WatchKind::Any));
-                found(state.watches.lock().remove(connection, &path, kind) || was_following)
+                let was_following = followed.is_some_and(|path| {
+                    applied.stream_watches.lock().remove(connection, path, WatchKind::Any)
+                });
+                found(applied.watches.lock().remove(connection, &path, kind) || was_following)
             }
-            Ok(Request::Changes(query)) => self.read_changes(&query, state),
+            Ok(Request::Changes(query)) => self.read_changes(&query, applied),
             Ok(Request::SetWatches(set)) => {
-                let restored = self.restore_watches(*set, replica, state);
+                let restored = self.restore_watches(*set, context);
                 // No client looks at this reply, so one that has lost watches must not be left to carry on.
                 is_last = restored.is_err();
                 restored.map(|()| Response::Empty)
             }
             Ok(Request::WhoAmI) => Ok(Response::Identities(auth::public_identities(&self.caller, security))),
             Ok(Request::Auth { scheme, credential }) => {
-                let result = self.authenticate(&scheme, &credential, security);
-                (zxid, is_last) = (0, result.is_err());
+                let result = auth::authenticate(&mut self.caller, &scheme, &credential, security);
+                zxid = 0;
+                is_last = result.is_err();
                 result.map(|()| Response::Empty)
             }
             Ok(Request::Sasl { token }) => {
-                let response = self.continue_sasl(&token, security);
-                (zxid, is_last) = (0, matches!(response, Response::SaslFailed(_)));
+                let response = auth::continue_sasl(&mut self.caller, &mut self.sasl_nonce, &token, security);
+                zxid = 0;
+                is_last = matches!(response, Response::SaslFailed(_));
                 Ok(response)
             }
             Ok(Request::Reconfig(_)) if !self.is_read_only => Err(Code::ReconfigDisabled),
@@ -73,34 +79,33 @@ impl Pipeline {
             ) => Err(Code::NotReadOnly),
             Err(RequestError::Malformed) => Err(Code::MarshallingError),
             Err(RequestError::UnknownOpcode(_)) => {
-                (zxid, is_last) = (-1, true);
+                zxid = -1;
+                is_last = true;
                 Err(Code::Unimplemented)
             }
         };
-        self.reply(xid, zxid, result, replica);
-        if is_last {
-            self.close();
-        }
+        self.reply(xid, zxid, result, refusals);
+        self.is_closed |= is_last;
     }
 
-    /// The state is locked throughout, so no change can fall between the read and its watch.
-    fn read(&self, read: &Read, state: &State) -> Result<Response, Code> {
-        let result = state.tree.read(&self.caller, read);
+    /// Nothing is applied meanwhile, so no change can fall between the read and its watch.
+    fn read(&self, read: &Read, applied: &Applied) -> Result<Response, Code> {
+        let result = applied.tree.read(&self.caller, read);
         let (path, kind) = match (read, &result) {
             (Read::Exists { path, watch: true }, Ok(_) | Err(Code::NoNode))
             | (Read::Data { path, watch: true }, Ok(_)) => (path, WatchKind::Data),
             (Read::Children { path, watch: true, .. }, Ok(_)) => (path, WatchKind::Children),
             _ => return result,
         };
-        state.watches.lock().add(self.caller.connection, path, kind)?;
+        applied.watches.lock().add(self.caller.connection, path, kind)?;
         result
     }
 
-    fn read_changes(&self, query: &ChangeQuery, state: &State) -> Result<Response, Code> {
-        let changes = state.history.read(&state.tree, &self.caller, query)?;
+    fn read_changes(&self, query: &ChangeQuery, applied: &Applied) -> Result<Response, Code> {
+        let changes = applied.history.read(&applied.tree, &self.caller, query)?;
         if query.watch && changes.is_current {
             let kind = if query.is_recursive { WatchKind::Recursive } else { WatchKind::Persistent };
-            state.stream_watches.lock().add(self.caller.connection, &query.path, kind)?;
+            applied.stream_watches.lock().add(self.caller.connection, &query.path, kind)?;
         }
         Ok(Response::Changes(changes))
     }
@@ -123,7 +128,8 @@ impl Pipeline {
     }
 
     /// Fires the one-shot watches whose znode changed while the client was away, and sets the rest.
-    fn restore_watches(&mut self, set: WatchSet, replica: &Replica, state: &State) -> Result<(), Code> {
+    fn restore_watches(&mut self, set: WatchSet, context: Context<'_>) -> Result<(), Code> {
+        let Context { applied, refusals, .. } = context;
         type Missed = fn(Option<zabra_tree::Meta>, i64) -> Option<EventKind>;
         let data: Missed = |node, seen| match node {
             Some(node) => (node.mzxid > seen).then_some(EventKind::DataChanged),
@@ -142,9 +148,9 @@ impl Pipeline {
         ];
         for (paths, watch_kind, missed) in lists {
             for path in paths {
-                match missed(state.tree.node(&path).map(|node| node.meta), set.relative_zxid) {
-                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }, replica),
-                    None => state.watches.lock().add(self.caller.connection, &path, watch_kind)?,
+                match missed(applied.tree.node(&path).map(|node| node.meta), set.relative_zxid) {
+                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }, refusals),
+                    None => applied.watches.lock().add(self.caller.connection, &path, watch_kind)?,
                 }
             }
         }

@@ -3,33 +3,28 @@
 //! Writes go to the log without waiting for each other. Anything else is answered on the spot if nothing
 //! is ahead of it, and otherwise by the apply loop, right after the write that it was waiting for. So a
 //! read sees all of its connection's earlier writes and none of its later ones.
+//!
+//! A pipeline reads no clock and calls nobody. It is told its [`Circumstances`], and returns its [`Effects`].
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::Duration;
 
-use zabra_consensus::Admission;
 use zabra_host::time::Instant;
-use zabra_store::records::{Command, encode_command};
-use zabra_tree::{Caller, Outcome, Tree, Txn};
-use zabra_types::{Code, MultiFailure, Op, Reply, Request, Response, WatchEvent, Zxid};
+use zabra_tree::{Outcome, Txn};
+use zabra_types::{Code, Op, Reconfig, Request, Response, WatchEvent};
 use zabra_wire::RequestError;
 
-use crate::admin::reconfig::Job;
-use crate::admin::statistics::Reason;
 use crate::auth;
-use crate::net::connection::Connection;
-use crate::replica::{Replica, State};
+use crate::leases::lease::Lease;
 use crate::request::call::{Call, MAX_DEFERRED};
+use crate::request::context::Context;
 use crate::request::prepare::prepare;
 use crate::request::reply_sink::ReplySink;
+use crate::request::responder::Responder;
+use crate::statistics::Refusals;
 
 /// The most writes that a connection has in the log at once, and their length.
-const MAX_WRITES: usize = 2048;
+pub(super) const MAX_WRITES: usize = 2048;
 const MAX_WRITE_BYTES: usize = 2 << 20;
-
-/// A connection that has had its thread for this long starts nothing more until the others have had it.
-const TURN: Duration = Duration::from_millis(2);
 
 enum Started {
     /// In the log, or on its way there.
@@ -39,15 +34,16 @@ enum Started {
 }
 
 /// Why the next request is not started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Blocked {
     /// There is none.
+    #[default]
     Idle,
     /// It has to wait in line for the member's proposal queue.
     ProposalQueue,
     /// The client has replies to read first.
     Backlog,
-    /// It waits for earlier requests or for a renewal. The link is woken after either.
+    /// It waits for earlier requests or for a renewal. The connection's task is woken after either.
     Pending,
     /// It has had its turn, and can go on once other tasks have run.
     Turn,
@@ -55,43 +51,67 @@ pub(crate) enum Blocked {
     Closed,
 }
 
+/// What decides whether a request may start, apart from the requests before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances<'a> {
+    pub(crate) now: Instant,
+    pub(crate) lease: &'a Lease,
+    /// Whether the member's proposal queue takes writes from this connection now.
+    pub(crate) has_queue_room: bool,
+    /// Whether the connection has had its thread for long enough. It is asked after each long read.
+    pub(crate) is_turn_over: &'a dyn Fn() -> bool,
+}
+
+/// How soon the session has to be renewed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Renewal {
+    /// Its client has not been heard from.
+    #[default]
+    Undeserved,
+    InTheNextRound,
+    /// A request waits for it.
+    Now,
+}
+
+/// What the member has to do for the requests that have been started. Their replies are in the sink already.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    /// To be proposed as one command, before the pipeline is advanced again.
+    pub(crate) txns: Vec<Txn>,
+    /// To be carried out, and answered with [`Pipeline::resume_with`] under this xid.
+    pub(crate) reconfig: Option<(i32, Box<Reconfig>)>,
+    pub(crate) renewal: Renewal,
+    /// How many requests were answered on the spot.
+    pub(crate) answered: usize,
+    pub(crate) blocked: Blocked,
+}
+
 pub(crate) struct Pipeline {
-    pub(crate) caller: Caller,
-    pub(crate) reply_sink: ReplySink,
+    pub(crate) responder: Responder,
     pub(crate) waiting: VecDeque<Call>,
     /// Never begins with a deferred request.
     started: VecDeque<Started>,
     deferred: usize,
     write_bytes: usize,
     /// Nothing is started after a closeSession.
-    pub(crate) is_leaving: bool,
+    is_leaving: bool,
     /// Nothing is started while a reconfig is under way.
     is_suspended: bool,
     /// Since when the first waiting request has been waiting for a renewal.
     held_since: Option<Instant>,
-    is_closed: bool,
-    /// Whether the session exists only on this member, which has no quorum.
-    pub(crate) is_read_only: bool,
-    /// The challenge of a SASL exchange that is under way.
-    pub(crate) sasl_nonce: Option<String>,
 }
 
 impl Pipeline {
-    pub(crate) fn new(caller: Caller, reply_sink: ReplySink) -> Self {
-        let (waiting, started) = (VecDeque::new(), VecDeque::new());
+    pub(crate) fn new(responder: Responder) -> Self {
         Self {
-            caller,
-            reply_sink,
-            waiting,
-            started,
+            responder,
+            waiting: VecDeque::new(),
+            started: VecDeque::new(),
             deferred: 0,
             write_bytes: 0,
             is_leaving: false,
             is_suspended: false,
             held_since: None,
-            is_closed: false,
-            is_read_only: false,
-            sasl_nonce: None,
         }
     }
 
@@ -99,118 +119,116 @@ impl Pipeline {
         self.waiting.len() + self.started.len()
     }
 
+    /// Whether the client has asked to close its session.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving
+    }
+
+    /// What [`Self::advance`] would come to while no request waits.
+    pub(crate) fn at_rest(&self) -> Blocked {
+        if self.responder.is_closed { Blocked::Closed } else { Blocked::Idle }
+    }
+
     pub(crate) fn close(&mut self) {
-        self.is_closed = true;
+        self.responder.is_closed = true;
         self.waiting.clear();
         self.started.clear();
     }
 
     /// Starts as many waiting requests as may be started.
-    pub(crate) fn advance(
-        &mut self,
-        link: &Arc<Connection>,
-        replica: &Replica,
-        state: &State,
-        admission: Option<Admission<'_>>,
-    ) -> Blocked {
-        if self.waiting.is_empty() {
-            return if self.is_closed { Blocked::Closed } else { Blocked::Idle };
-        }
-        let now = Instant::now();
-        if self.is_read_only {
-            link.lease.confirm(now);
-        }
+    pub(crate) fn advance(&mut self, context: Context<'_>, circumstances: Circumstances<'_>) -> Effects {
+        let Circumstances { now, lease, has_queue_room, .. } = circumstances;
+        let mut effects = Effects::default();
+        let mut has_started_any = false;
         // Later arrivals wait their turn behind the one that was held up, and are judged afresh.
-        let held_since = self.held_since.take();
-        let (first_cover, cover) =
-            (held_since.map(|since| link.lease.cover(since, now)), link.lease.cover(now, now));
-        let (mut txns, mut answered, waiting_before) = (Vec::new(), 0, self.waiting.len());
-        let blocked = loop {
-            if self.is_closed {
-                break Blocked::Closed;
-            }
-            let is_first = self.waiting.len() == waiting_before;
-            let cover = first_cover.filter(|_| is_first).unwrap_or(cover);
-            let Some(call) = self.waiting.front() else { break Blocked::Idle };
+        let mut held_since = self.held_since.take();
+        let fresh_cover = lease.cover(now, now);
+        effects.blocked = loop {
+            let Some(call) = self.waiting.front().filter(|_| !self.responder.is_closed) else {
+                break self.at_rest();
+            };
             // First, or old requests of a client that has stopped reading would keep renewing its session.
-            if self.reply_sink.is_backed_up() {
+            if self.responder.reply_sink.is_backed_up() {
                 break Blocked::Backlog;
             }
-            if !cover.allows(call) {
-                self.held_since = held_since.filter(|_| is_first).or(Some(now));
-                replica.renewals.request_now(link);
-                break Blocked::Pending;
+            let arrived = held_since.take();
+            if !call.is_allowed_by(arrived.map_or(fresh_cover, |arrived| lease.cover(arrived, now))) {
+                self.held_since = arrived.or(Some(now));
+                effects.renewal = Renewal::Now;
+                return Effects { blocked: Blocked::Pending, ..effects };
             }
-            if let Some(blocked) = self.blocked_by(call, replica, &state.tree, admission.is_some()) {
+            if let Some(blocked) = self.blocked_by(call, context, has_queue_room) {
                 break blocked;
             }
             let Some(call) = self.waiting.pop_front() else { break Blocked::Idle };
-            if self.is_turned_away(&call, replica) {
-                self.reply(call.xid, state.tree.zxid(), Err(Code::AuthRequired), replica);
-                self.close();
-                continue;
-            }
-            match self.replicate(call, replica, state, now) {
-                Ok(txn) => txns.push(txn),
-                Err(Call { xid, request: Ok(Request::Reconfig(request)) })
-                    if replica.settings.allow_reconfig && !self.is_read_only =>
-                {
-                    self.is_suspended = true;
-                    let job = Job { link: link.clone(), caller: self.caller.clone(), xid, request: *request };
-                    if let Err(code) = replica.reconfigs.take_on(job) {
-                        self.resume_with(xid, state.tree.zxid(), Err(code), replica);
-                    }
-                }
-                Err(call) if self.started.is_empty() => {
-                    let is_quick = call.is_quick();
-                    self.answer(call, replica, state);
-                    answered += 1;
-                    if !is_quick && !self.waiting.is_empty() && now.elapsed() >= TURN {
-                        break Blocked::Turn;
-                    }
-                }
-                Err(call) => {
-                    let weight = call.weight(&state.tree, self.caller.session);
-                    self.deferred += weight;
-                    self.started.push_back(Started::Deferred { call, weight });
-                }
+            has_started_any = true;
+            let was_long = self.start(call, context, now, &mut effects);
+            if was_long && !self.waiting.is_empty() && (circumstances.is_turn_over)() {
+                break Blocked::Turn;
             }
         };
-        if !txns.is_empty() {
-            let command = Command { version: state.tree.version(), caller: self.caller.clone(), txns };
-            replica.proposals.push(|batch| encode_command(command, batch));
-        }
         // A client whose requests are held back here is not silent, unless it is the one that does not read.
-        if !self.is_read_only && (self.waiting.len() < waiting_before || blocked != Blocked::Backlog) {
-            replica.renewals.request(link);
+        if !self.responder.is_read_only && (has_started_any || effects.blocked != Blocked::Backlog) {
+            effects.renewal = Renewal::InTheNextRound;
         }
-        replica.count_replies(link, &replica.read_latency, answered, now);
-        blocked
+        effects
+    }
+
+    /// Starts one request, and says whether that may have taken long.
+    fn start(&mut self, call: Call, context: Context<'_>, now: Instant, effects: &mut Effects) -> bool {
+        let tree = &context.applied.tree;
+        if self.is_turned_away(&call, context) {
+            self.responder.reply(call.xid, tree.zxid(), Err(Code::AuthRequired), context.refusals);
+            self.close();
+            return false;
+        }
+        match self.replicate(call, context, now) {
+            Ok(txn) => effects.txns.push(txn),
+            Err(Call { xid, request: Ok(Request::Reconfig(request)) })
+                if context.settings.allow_reconfig && !self.responder.is_read_only =>
+            {
+                self.is_suspended = true;
+                effects.reconfig = Some((xid, request));
+            }
+            Err(call) if self.started.is_empty() => {
+                let is_quick = call.is_quick();
+                self.answer(call, context);
+                effects.answered += 1;
+                return !is_quick;
+            }
+            Err(call) => {
+                let weight = call.weight(tree, self.responder.caller.session);
+                self.deferred += weight;
+                self.started.push_back(Started::Deferred { call, weight });
+            }
+        }
+        false
+    }
+
+    fn answer(&mut self, call: Call, context: Context<'_>) {
+        self.responder.answer(call, context);
+        if self.responder.is_closed {
+            self.close();
+        }
     }
 
     /// A client in this process is the host's own, and need not prove anything.
-    fn is_turned_away(&self, call: &Call, replica: &Replica) -> bool {
-        !auth::is_admitted(&self.caller, &replica.settings.security)
+    fn is_turned_away(&self, call: &Call, context: Context<'_>) -> bool {
+        !auth::is_admitted(&self.responder.caller, &context.settings.security)
             && !matches!(call.request, Ok(Request::Auth { .. } | Request::Sasl { .. }))
-            && !matches!(self.reply_sink, ReplySink::InProcess(_))
+            && !matches!(self.responder.reply_sink, ReplySink::InProcess(_))
     }
 
     /// Answers the reconfig that the connection was waiting for.
-    pub(crate) fn resume_with(
-        &mut self,
-        xid: i32,
-        zxid: Zxid,
-        result: Result<Response, Code>,
-        replica: &Replica,
-    ) {
+    pub(crate) fn resume_with(&mut self, xid: i32, result: Result<Response, Code>, context: Context<'_>) {
         self.is_suspended = false;
-        self.reply(xid, zxid, result, replica);
+        self.responder.reply(xid, context.applied.tree.zxid(), result, context.refusals);
     }
 
-    fn blocked_by(&self, call: &Call, replica: &Replica, tree: &Tree, is_admitted: bool) -> Option<Blocked> {
+    fn blocked_by(&self, call: &Call, context: Context<'_>, has_queue_room: bool) -> Option<Blocked> {
         let must_wait = match &call.request {
             _ if self.is_leaving || self.is_suspended => true,
-            _ if self.is_read_only => false,
+            _ if self.responder.is_read_only => false,
             Ok(
                 Request::Write(_)
                 | Request::Multi(_)
@@ -219,7 +237,7 @@ impl Pipeline {
                 | Request::CloseSession,
             ) => {
                 let is_at_limit = self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES;
-                if !is_at_limit && !is_admitted && replica.proposals.is_crowded() {
+                if !is_at_limit && !has_queue_room {
                     return Some(Blocked::ProposalQueue);
                 }
                 is_at_limit
@@ -229,41 +247,40 @@ impl Pipeline {
             | Err(RequestError::UnknownOpcode(_)) => !self.started.is_empty(),
             _ if self.started.is_empty() => false,
             _ => {
-                self.deferred + call.weight(tree, self.caller.session) > MAX_DEFERRED
-                    || self.reply_sink.is_sending_much()
+                self.deferred + call.weight(&context.applied.tree, self.responder.caller.session)
+                    > MAX_DEFERRED
+                    || self.responder.reply_sink.is_sending_much()
             }
         };
         must_wait.then_some(Blocked::Pending)
     }
 
     /// Starts a request that goes through the log and returns its transaction, or gives the request back.
-    fn replicate(
-        &mut self,
-        call: Call,
-        replica: &Replica,
-        state: &State,
-        since: Instant,
-    ) -> Result<Txn, Call> {
-        let (mut bytes, mut sync_path) = (0, None);
+    fn replicate(&mut self, call: Call, context: Context<'_>, since: Instant) -> Result<Txn, Call> {
+        let Context { applied, settings, .. } = context;
+        let caller = &self.responder.caller;
+        let mut bytes = 0;
+        let mut sync_path = None;
         let mut prepared = |request| match request {
             Request::Write(mut op) => {
-                bytes = prepare(std::slice::from_mut(&mut op), &self.caller, &replica.settings, &state.tree);
+                bytes = prepare(std::slice::from_mut(&mut op), caller, settings, &applied.tree);
                 Txn::Write(op)
             }
             Request::Multi(mut ops) => {
-                bytes = prepare(&mut ops, &self.caller, &replica.settings, &state.tree);
+                bytes = prepare(&mut ops, caller, settings, &applied.tree);
                 Txn::Multi(ops)
             }
             _ => Txn::Write(Op::Refused(Code::BadArguments)),
         };
         let txn = match call.request {
-            _ if self.is_read_only => return Err(call),
+            _ if self.responder.is_read_only => return Err(call),
             Ok(request @ (Request::Write(_) | Request::Multi(_))) => prepared(request),
             Ok(Request::Once { sequence, confirmed, request }) => {
                 Txn::Once { sequence, confirmed, txn: Box::new(prepared(*request)) }
             }
             Ok(Request::Sync { path }) => {
-                (bytes, sync_path) = (path.len(), Some(path));
+                bytes = path.len();
+                sync_path = Some(path);
                 Txn::Sync
             }
             Ok(Request::CloseSession) => {
@@ -282,8 +299,7 @@ impl Pipeline {
     pub(crate) fn complete(
         &mut self,
         outcome: Result<Outcome, Code>,
-        replica: &Replica,
-        state: &State,
+        context: Context<'_>,
     ) -> Option<(usize, Instant)> {
         let Started::Replicated { xid, bytes, sync_path, since } = self.started.pop_front()? else {
             return None;
@@ -294,44 +310,27 @@ impl Pipeline {
             Outcome::Multi(results) => Response::Multi(results),
             _ => sync_path.map_or(Response::Empty, |path| Response::Synced { path }),
         });
-        self.reply(xid, state.tree.zxid(), result, replica);
+        self.responder.reply(xid, context.applied.tree.zxid(), result, context.refusals);
         let mut replies = 1;
         while let Some(Started::Deferred { call, weight }) =
             self.started.pop_front_if(|next| matches!(next, Started::Deferred { .. }))
         {
-            let queued_before = self.reply_sink.queued_bytes();
+            let queued_before = self.responder.reply_sink.queued_bytes();
             self.deferred -= weight;
-            self.answer(call, replica, state);
+            self.answer(call, context);
             // Room for the others at once. Growing by doubling would leave a copy of large replies at each step.
-            let bytes_each = (self.reply_sink.queued_bytes() - queued_before) / weight;
-            self.reply_sink.reserve(bytes_each.min(replica.settings.max_request_bytes) * self.deferred);
+            let bytes_each = (self.responder.reply_sink.queued_bytes() - queued_before) / weight;
+            self.responder
+                .reply_sink
+                .reserve(bytes_each.min(context.settings.max_request_bytes) * self.deferred);
             replies += 1;
         }
         Some((replies, since))
     }
 
-    pub(crate) fn reply(&mut self, xid: i32, zxid: Zxid, result: Result<Response, Code>, replica: &Replica) {
-        match result {
-            Err(Code::QuotaExceeded | Code::Throttled)
-            | Ok(Response::Multi(Err(MultiFailure { code: Code::QuotaExceeded, .. }))) => {
-                replica.refusals.count(Reason::Limit);
-            }
-            Err(Code::MarshallingError) => replica.refusals.count(Reason::BadFrame),
-            Err(Code::AuthFailed | Code::AuthRequired) | Ok(Response::SaslFailed(_)) => {
-                replica.refusals.count(Reason::Unauthenticated)
-            }
-            _ => {}
-        }
-        self.reply_sink.reply(Reply { xid, zxid, result });
-    }
-
-    pub(crate) fn notify(&mut self, event: &WatchEvent, replica: &Replica) {
-        if !self.is_closed && self.reply_sink.event(event).is_err() {
-            replica.refusals.count(Reason::SlowReader);
-            tracing::warn!(
-                "disconnecting session {:#x}, which does not read its events",
-                self.caller.session
-            );
+    pub(crate) fn notify(&mut self, event: &WatchEvent, refusals: &Refusals) {
+        self.responder.notify(event, refusals);
+        if self.responder.is_closed {
             self.close();
         }
     }

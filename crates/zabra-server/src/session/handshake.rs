@@ -7,14 +7,15 @@ use tokio::sync::oneshot;
 use zabra_host::entropy::secret_bytes;
 use zabra_host::time::Instant;
 use zabra_store::records::{Command, encode_command};
-use zabra_tree::{Caller, ConnectionId, EARLIER_TIMEOUT_VERSION, PASSWORD_BYTES, Session, Txn};
-use zabra_types::{Code, Identity, Inbox, Reply, Request, WatchEvent};
+use zabra_tree::{Caller, ConnectionId, EARLIER_TIMEOUT_VERSION, PASSWORD_BYTES, Session, Tree, Txn};
+use zabra_types::{Code, Identity};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
 use crate::auth;
-use crate::net::connection::Connection;
+use crate::replica::connection::Connection;
 use crate::request::pipeline::Pipeline;
 use crate::request::reply_sink::ReplySink;
+use crate::request::responder::Responder;
 use crate::{Replica, Server};
 
 /// Why a handshake gave no session.
@@ -26,15 +27,15 @@ pub enum Refusal {
     Unavailable,
 }
 
-/// A link, for as long as its connection lasts.
+/// Keeps a connection attached to its replica.
 pub(crate) struct Attachment {
-    pub(crate) link: Arc<Connection>,
+    pub(crate) connection: Arc<Connection>,
     pub(crate) replica: Arc<Replica>,
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.replica.detach(&self.link);
+        self.replica.detach(&self.connection);
     }
 }
 
@@ -53,7 +54,8 @@ pub(crate) fn response(
     attached: Option<&(Attachment, Session)>,
 ) -> ConnectResponse {
     let session = attached.map(|(_, session)| session);
-    let is_read_only = attached.is_some_and(|(attachment, _)| attachment.link.pipeline.lock().is_read_only);
+    let is_read_only =
+        attached.is_some_and(|(attachment, _)| attachment.connection.pipeline.lock().responder.is_read_only);
     ConnectResponse {
         timeout_ms: session.map_or(0, |session| session.timeout_ms as i32),
         session: session.map_or(0, |session| session.id),
@@ -63,24 +65,7 @@ pub(crate) fn response(
     }
 }
 
-/// For a connection whose replies nobody wants.
-struct Deaf;
-
-impl Inbox for Deaf {
-    fn reply(&self, _: Reply) {}
-    fn event(&self, _: &WatchEvent) {}
-}
-
 impl Server {
-    /// Takes over the session that `request` resumes and closes it. Says whether it is known to be over.
-    pub async fn end_session(&self, request: &ConnectRequest) -> bool {
-        if let Ok((_, line, running)) = self.connect_in_process(request, Arc::new(Deaf)).await {
-            line.send(1, Request::CloseSession);
-            running.await;
-        }
-        self.is_serving() && self.replica.state.read().tree.session(request.session).is_none()
-    }
-
     async fn claim_session(&self, request: &ConnectRequest) -> Result<Result<Session, Code>, Refusal> {
         let replica = &self.replica;
         let timeout_ms = replica.settings.negotiate_timeout_ms(request.timeout_ms);
@@ -94,7 +79,7 @@ impl Server {
     }
 
     fn handshake_command(&self, request: &ConnectRequest, timeout_ms: u32) -> Result<Command, Refusal> {
-        let tree = &self.replica.state.read().tree;
+        let tree = self.replica.tree();
         let txn = match request.session {
             0 => Txn::OpenSession { timeout_ms, password: secret_bytes().map_err(|_| Refusal::Unavailable)? },
             _ if request.password.len() != PASSWORD_BYTES => return Err(Refusal::Expired),
@@ -127,8 +112,8 @@ impl Server {
 
     /// A session that ends with its connection. Its id is negative, as no zxid is.
     fn local_session(&self, request: &ConnectRequest) -> Session {
-        let (connection, timeout_ms) =
-            (self.new_connection_id(), self.replica.settings.negotiate_timeout_ms(request.timeout_ms));
+        let connection = self.new_connection_id();
+        let timeout_ms = self.replica.settings.negotiate_timeout_ms(request.timeout_ms);
         Session::new(connection as i64 | i64::MIN, timeout_ms, [0; PASSWORD_BYTES], connection)
     }
 
@@ -140,9 +125,9 @@ impl Server {
         reply_sink: ReplySink,
     ) -> Result<(Attachment, Session), Refusal> {
         let replica = &self.replica;
-        let is_behind = || replica.state.read().tree.zxid() < request.last_zxid_seen;
+        let is_behind = || replica.tree().zxid() < request.last_zxid_seen;
         if self.is_serving() && is_behind() {
-            _ = self.consensus.renew(Vec::new()).await;
+            _ = self.consensus.read_barrier().await;
         }
         // A session of the ensemble cannot be renewed without a quorum, so only a new one is given.
         let is_read_only = self.is_read_only() && request.read_only == Some(true) && request.session == 0;
@@ -158,21 +143,20 @@ impl Server {
             connection: session.connection,
             ..auth::newcomer(identities, &replica.settings)
         };
-        let mut pipeline = Pipeline::new(caller, reply_sink);
-        pipeline.is_read_only = is_read_only;
-        let link = Connection::new(&session, pipeline, address, asked_at);
-        let mut state = replica.state.write();
-        // Between the apply and now, the session may already have moved on or ended.
-        let is_ours =
-            state.tree.session(session.id).is_some_and(|current| current.connection == session.connection);
-        if self.is_serving() == is_read_only || !(is_ours || is_read_only) {
+        let pipeline = Pipeline::new(Responder::new(caller, reply_sink, is_read_only));
+        let connection = Connection::new(&session, pipeline, address, asked_at);
+        let is_still_due = |tree: &Tree| {
+            // Between the apply and now, the session may already have moved on or ended.
+            let is_ours =
+                tree.session(session.id).is_some_and(|current| current.connection == session.connection);
+            self.is_serving() != is_read_only && (is_ours || is_read_only)
+        };
+        if !replica.attach_if(&connection, is_still_due) {
             return Err(Refusal::Unavailable);
         }
-        state.connections.insert(link.id, link.clone());
-        drop(state);
         if !is_read_only {
-            replica.renewals.request(&link);
+            replica.renewals.request(&connection);
         }
-        Ok((Attachment { link, replica: replica.clone() }, session))
+        Ok((Attachment { connection, replica: replica.clone() }, session))
     }
 }

@@ -2,4 +2,4 @@
 
 pub(crate) mod expiry;
 pub(crate) mod handshake;
-pub(crate) mod lease;
+pub(crate) mod renewal;

@@ -12,6 +12,7 @@ use zabra_types::{Code, Read};
 
 use crate::Server;
 use crate::admin::status::{Facts, full_version};
+use crate::replica::connection::Connection;
 
 type Command = fn(&Server) -> Value;
 
@@ -30,8 +31,8 @@ const COMMANDS: [(&[&str], bool, Command); 18] = [
     (&["dump"], true, dump),
     (&["environment", "env", "envi"], false, |server| Value::from_iter(server.environment())),
     (&["hash"], true, |server| {
-        let state = server.replica.state.read();
-        json!({ "digests": [{ "zxid": state.tree.zxid(), "digest": state.tree.digest() as i64 }] })
+        let tree = server.replica.tree();
+        json!({ "digests": [{ "zxid": tree.zxid(), "digest": tree.digest() as i64 }] })
     }),
     (&["is_read_only", "isro"], true, |server| json!({ "read_only": server.is_read_only() })),
     (&["leader", "lead"], true, leader),
@@ -68,7 +69,7 @@ const COMMANDS: [(&[&str], bool, Command); 18] = [
             "observer" => ("observing", "broadcast"),
             _ => ("leading", "broadcast"),
         };
-        let zxid = server.replica.state.read().tree.zxid();
+        let zxid = server.replica.tree().zxid();
         json!({
             "voting": server.mode() != "observer", "last_zxid": zxid, "zab_epoch": zxid >> 32,
             "zab_counter": zxid as u32, "peerstate": peerstate, "zabstate": zabstate,
@@ -115,15 +116,13 @@ fn typed(facts: Facts) -> Value {
 
 /// Whether a client without credentials could learn of `path`.
 fn is_public(server: &Server, path: &str) -> bool {
-    let (Some(anonymous), state) = (server.anonymous_caller(), server.replica.state.read()) else {
-        return false;
-    };
+    let Some(anonymous) = server.anonymous_caller() else { return false };
+    let tree = server.replica.tree();
     let mut lineage = std::iter::successors(Some(path), |path| {
         Some(zabra_types::path::split(path).filter(|_| *path != "/")?.0)
     });
     lineage.all(|path| {
-        state.tree.read(&anonymous, &Read::Exists { path: path.to_owned(), watch: false })
-            != Err(Code::NoAuth)
+        tree.read(&anonymous, &Read::Exists { path: path.to_owned(), watch: false }) != Err(Code::NoAuth)
     })
 }
 
@@ -142,17 +141,16 @@ fn configuration(server: &Server) -> Value {
 }
 
 fn connections(server: &Server) -> Value {
-    let state = server.replica.state.read();
-    let connection = |link: &Arc<crate::net::connection::Connection>| {
-        let traffic = link.traffic.read();
+    let describe = |connection: &Arc<Connection>| {
+        let traffic = connection.traffic.read();
         json!({
-            "remote_socket_address": link.address.to_string(), "outstanding_requests": link.pipeline.lock().outstanding(),
-            "packets_received": traffic.received, "packets_sent": traffic.sent, "session_id": link.session,
-            "established": link.established_ms, "session_timeout": link.lease.timeout.as_millis() as u64,
+            "remote_socket_address": connection.address.to_string(), "outstanding_requests": connection.pipeline.lock().outstanding(),
+            "packets_received": traffic.received, "packets_sent": traffic.sent, "session_id": connection.session,
+            "established": connection.established_ms, "session_timeout": connection.lease.timeout.as_millis() as u64,
             "min_latency": traffic.min_latency_ms, "avg_latency": traffic.mean_latency_ms, "max_latency": traffic.max_latency_ms,
         })
     };
-    state.connections.values().map(connection).collect()
+    server.replica.connections().values().map(describe).collect()
 }
 
 fn dump(server: &Server) -> Value {

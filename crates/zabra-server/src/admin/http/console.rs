@@ -45,11 +45,11 @@ async fn members(State(server): State<Arc<Server>>) -> Json<Value> {
 
 async fn load(State(server): State<Arc<Server>>) -> Json<Value> {
     let totals = |latencies: Latencies| json!({ "count": latencies.count(), "seconds": latencies.total.as_secs_f64() });
-    let tree = server.replica.state.read().tree.totals();
+    let tree = server.replica.tree().totals();
     Json(json!({
         "uptime": server.started_at.elapsed().as_secs_f64(),
-        "reads": totals(server.replica.read_latency.read()),
-        "writes": totals(server.replica.write_latency.read()),
+        "reads": totals(server.replica.statistics.read_latency.read()),
+        "writes": totals(server.replica.statistics.write_latency.read()),
         "znodes": tree.znodes,
         "sessions": tree.sessions,
     }))
@@ -68,11 +68,10 @@ async fn znode(
     let (path, after) =
         (query.get("path").map_or("/", String::as_str), query.get("after").map_or("", String::as_str));
     let anonymous = server.anonymous_caller().ok_or_else(|| refused(Code::AuthRequired))?;
-    let state = server.replica.state.read();
-    let read =
-        state.tree.read(&anonymous, &Read::Data { path: path.to_owned(), watch: false }).map_err(refused)?;
+    let tree = server.replica.tree();
+    let read = tree.read(&anonymous, &Read::Data { path: path.to_owned(), watch: false }).map_err(refused)?;
     let Response::Data { data, stat } = read else { return Err(refused(Code::SystemError)) };
-    let mut children: Vec<&str> = state.tree.names_after(path, after).take(PAGE_NAMES + 1).collect();
+    let mut children: Vec<&str> = tree.names_after(path, after).take(PAGE_NAMES + 1).collect();
     let has_more = children.len() > PAGE_NAMES;
     children.truncate(PAGE_NAMES);
     let data = data.unwrap_or_default();

@@ -34,12 +34,12 @@ impl fmt::Debug for Readings {
 
 impl Collector for Readings {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (server, replica) = (&self.0, &self.0.replica);
-        let (progress, view) = (server.consensus.progress(), server.consensus.view().borrow().clone());
-        let (totals, watches) = {
-            let state = replica.state.read();
-            (state.tree.totals(), state.watches.lock().count())
-        };
+        let server = &self.0;
+        let replica = &server.replica;
+        let progress = server.consensus.progress();
+        let view = server.consensus.view().borrow().clone();
+        let totals = replica.tree().totals();
+        let watches = replica.watch_count();
         let gauges: [(&str, &str, u64); 14] = [
             ("ready", "1 while in touch with a quorum and serving", server.is_serving().into()),
             ("is_leader", "1 on the leader", (view.role == Role::Leader && server.is_serving()).into()),
@@ -56,7 +56,11 @@ impl Collector for Readings {
                 progress.in_step.len() as u64,
             ),
             ("lag_entries", "Log entries known of and not yet applied", progress.unapplied_entries),
-            ("connections", "Open client connections", server.admissions.total() as u64),
+            (
+                "connections",
+                "Open client connections",
+                server.replica.statistics.open_connections.total() as u64,
+            ),
             ("sessions", "Live sessions in the ensemble", totals.sessions as u64),
             ("watches", "Watches set on this member", watches as u64),
             ("znodes", "Znodes", totals.znodes as u64),
@@ -95,12 +99,16 @@ impl Collector for Readings {
             None,
             MetricType::Counter,
         )?;
-        for (reason, count) in replica.refusals.read() {
+        for (reason, count) in replica.statistics.refusals.read() {
             ConstCounter::new(count).encode(refusals.encode_family(&[("reason", reason)])?)?;
         }
         let histograms = [
-            ("read_seconds", "Answering requests that need no other member", replica.read_latency.read()),
-            ("write_seconds", "From starting a write to its reply", replica.write_latency.read()),
+            (
+                "read_seconds",
+                "Answering requests that need no other member",
+                replica.statistics.read_latency.read(),
+            ),
+            ("write_seconds", "From starting a write to its reply", replica.statistics.write_latency.read()),
             ("sync_seconds", "From handing entries to the log to their being synced", progress.syncs),
             ("commit_seconds", "From sending a batch of writes to seeing it applied", progress.commits),
             ("checkpoint_seconds", "Writing a checkpoint", progress.checkpoints),

@@ -79,7 +79,7 @@ async fn guard(State(is_private): State<bool>, request: Request, next: Next) -> 
 
 /// Asks the leader each time, so that the answer is about now.
 async fn readiness(State(server): State<Arc<Server>>) -> (StatusCode, String) {
-    if server.is_serving() && server.consensus.renew(Vec::new()).await.is_ok() {
+    if server.is_serving() && server.consensus.read_barrier().await.is_ok() {
         return (StatusCode::OK, "ok\n".to_owned());
     }
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {}\n", server.consensus.diagnose().await))

@@ -1,14 +1,13 @@
-//! How every member is doing: what `zabra status` and the console show.
+//! Surveys of how every member is doing: what `zabra status` and the console show.
 
 use std::time::Duration;
 
 use prost::Message;
 use tokio::sync::Mutex;
+use zabra_consensus::Consensus;
 use zabra_host::time::{Instant, sleep_until};
 use zabra_proto::{self as proto, ClusterStatus};
 use zabra_types::Zxid;
-
-use crate::Server;
 
 /// What `zabra status` sends on the client port. Like `srvr`, it is always answered, and tells of no znode.
 pub const SURVEY_WORD: [u8; 4] = *b"zsts";
@@ -18,7 +17,7 @@ const MIN_SURVEY_GAP: Duration = Duration::from_millis(20);
 
 /// The last survey, and when it was begun.
 #[derive(Default)]
-pub(crate) struct LastSurvey(Mutex<Option<(Instant, ClusterStatus)>>);
+pub(crate) struct Surveys(Mutex<Option<(Instant, ClusterStatus)>>);
 
 /// A member's part in the ensemble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +76,7 @@ pub struct MemberHealth {
 
 fn statuses(survey: ClusterStatus) -> Vec<MemberStatus> {
     let foremost =
-        survey.members.iter().filter_map(|standing| Some(standing.report.as_ref()?.applied_index)).max();
+        survey.members.iter().filter_map(|member| Some(member.report.as_ref()?.applied_index)).max();
     let status = |proto::MemberStatus { member, votes, report, trouble, agrees }| {
         let member = member.unwrap_or_default();
         let role = match &report {
@@ -103,25 +102,25 @@ pub fn decode_survey(answer: &[u8]) -> Option<Vec<MemberStatus>> {
     ClusterStatus::decode_length_delimited(answer).ok().map(statuses)
 }
 
-impl Server {
+impl Surveys {
     /// A survey begun after this call. Those who ask at the same time share one.
-    async fn survey(&self) -> ClusterStatus {
+    async fn next(&self, consensus: &Consensus) -> ClusterStatus {
         let asked_at = Instant::now();
-        let mut last = self.last_survey.0.lock().await;
+        let mut last = self.0.lock().await;
         match &*last {
             Some((begun_at, survey)) if *begun_at >= asked_at => return survey.clone(),
             Some((begun_at, _)) => sleep_until(*begun_at + MIN_SURVEY_GAP).await,
             None => {}
         }
-        last.insert((Instant::now(), self.consensus.cluster_status().await)).1.clone()
+        last.insert((Instant::now(), consensus.cluster_status().await)).1.clone()
     }
 
-    pub(crate) async fn encoded_survey(&self) -> Vec<u8> {
-        self.survey().await.encode_length_delimited_to_vec()
+    /// The answer to [`SURVEY_WORD`].
+    pub(crate) async fn encoded(&self, consensus: &Consensus) -> Vec<u8> {
+        self.next(consensus).await.encode_length_delimited_to_vec()
     }
 
-    /// Asks every member how it is doing.
-    pub async fn members(&self) -> Vec<MemberStatus> {
-        statuses(self.survey().await)
+    pub(crate) async fn members(&self, consensus: &Consensus) -> Vec<MemberStatus> {
+        statuses(self.next(consensus).await)
     }
 }

@@ -5,7 +5,6 @@ mod subject;
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -18,34 +17,10 @@ use zabra_host::net::Socket;
 use zabra_host::time::sleep;
 use zabra_types::Identity;
 
+pub use self::stores::KeyStore;
+
 /// How often the files are looked at.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A PEM or PKCS12 file of keys or certificates.
-#[derive(Clone, PartialEq, Eq)]
-pub struct KeyStore {
-    path: PathBuf,
-    password: String,
-}
-
-impl KeyStore {
-    /// The file at `path`, with no password.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), password: String::new() }
-    }
-
-    /// Sets the password of a PKCS12 file.
-    #[must_use]
-    pub fn password(self, password: impl Into<String>) -> Self {
-        Self { password: password.into(), ..self }
-    }
-}
-
-impl std::fmt::Debug for KeyStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("KeyStore").field("path", &self.path).finish_non_exhaustive()
-    }
-}
 
 /// What is asked of a client's certificate. Its subject becomes an `x509` identity.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,10 +1,36 @@
 //! Reads key stores and trust stores.
 
+use std::path::PathBuf;
+
 use p12_keystore::{Certificate, KeyStoreEntry, Pkcs12ImportPolicy};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 
-use super::KeyStore;
+/// A PEM or PKCS12 file of keys or certificates.
+#[derive(Clone, PartialEq, Eq)]
+pub struct KeyStore {
+    pub(super) path: PathBuf,
+    password: String,
+}
+
+impl KeyStore {
+    /// The file at `path`, with no password.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), password: String::new() }
+    }
+
+    /// Sets the password of a PKCS12 file.
+    #[must_use]
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: password.into(), ..self }
+    }
+}
+
+impl std::fmt::Debug for KeyStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("KeyStore").field("path", &self.path).finish_non_exhaustive()
+    }
+}
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 

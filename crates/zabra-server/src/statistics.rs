@@ -1,8 +1,65 @@
 //! Counters for the status commands.
 
+use std::net::IpAddr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use zabra_consensus::Histogram;
+
+use crate::Settings;
+
+/// Everything that a member counts about its clients.
+#[derive(Default)]
+pub(crate) struct Statistics {
+    pub(crate) traffic: Traffic,
+    pub(crate) read_latency: Histogram,
+    pub(crate) write_latency: Histogram,
+    pub(crate) refusals: Refusals,
+    pub(crate) open_connections: OpenConnections,
+}
+
+/// How many sockets are open, with a session or not.
+#[derive(Default)]
+pub(crate) struct OpenConnections(Mutex<Counts>);
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    by_address: HashMap<IpAddr, usize>,
+}
+
+impl OpenConnections {
+    pub(crate) fn total(&self) -> usize {
+        self.0.lock().total
+    }
+
+    /// Counts a connection, or names the limit that it would pass.
+    pub(crate) fn add(&self, address: IpAddr, settings: &Settings) -> Result<(), &'static str> {
+        let mut counts = self.0.lock();
+        let is_at = |count: usize, limit: usize| limit != 0 && count >= limit;
+        if is_at(counts.total, settings.max_connections) {
+            return Err("maxCnxns");
+        }
+        if is_at(counts.by_address.get(&address).copied().unwrap_or(0), settings.max_connections_per_address)
+        {
+            return Err("maxClientCnxns");
+        }
+        counts.total += 1;
+        *counts.by_address.entry(address).or_default() += 1;
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, address: IpAddr) {
+        let mut counts = self.0.lock();
+        counts.total -= 1;
+        if let Some(count @ 2..) = counts.by_address.remove(&address) {
+            counts.by_address.insert(address, count - 1);
+        }
+    }
+}
 
 /// The traffic of one connection, or of all.
 #[derive(Debug, Default)]
@@ -37,7 +94,8 @@ impl Traffic {
 
     /// Counts replies that all took `latency`.
     pub(crate) fn count_replies(&self, count: usize, latency: Duration) {
-        let (count, latency_us) = (count as u64, latency.as_micros() as u64);
+        let count = count as u64;
+        let latency_us = latency.as_micros() as u64;
         self.sent.fetch_add(count, Relaxed);
         self.answered.fetch_add(count, Relaxed);
         self.total_latency_us.fetch_add(count * latency_us, Relaxed);

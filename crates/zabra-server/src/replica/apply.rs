@@ -1,0 +1,179 @@
+//! The apply loop: it changes the tree, and tells connections what became of their requests.
+
+use bytes::Bytes;
+use zabra_consensus::{Machine, Step, Summary};
+use zabra_host::time::Instant;
+use zabra_store::records::{Command, RecordError, decode_commands, decode_tree, encode_command, encode_tree};
+use zabra_store::{PageReader, Pages};
+use zabra_tree::{CONFIG_PATH, Caller, ConnectionId, Extent, FIRST_VERSION, Outcome, Session, Txn, Version};
+use zabra_types::Code;
+
+use crate::leases::deadlines::Deadlines;
+use crate::replica::{Replica, State};
+use crate::request::context::Applied;
+use crate::server_line::server_lines;
+
+/// Which connection a session has, and the timeout that goes with it.
+#[derive(Clone, Copy)]
+struct Attached {
+    connection: ConnectionId,
+    timeout_ms: u32,
+}
+
+impl Attached {
+    fn of(session: &Session) -> Self {
+        Self { connection: session.connection, timeout_ms: session.timeout_ms }
+    }
+}
+
+impl Replica {
+    fn run_command(&self, state: &mut State, command: Command, time_ms: i64, is_own: bool) {
+        let Command { version, caller, txns } = command;
+        if version > state.applied.tree.version() {
+            tracing::info!("the ensemble is at version {version}");
+            state.applied.tree.raise_version(version);
+        }
+        let asker = is_own.then(|| state.connections.get(&caller.connection).cloned()).flatten();
+        let mut changes = Vec::new();
+        let mut replies = 0;
+        let mut started = None;
+        for txn in txns {
+            let is_handshake = matches!(txn, Txn::OpenSession { .. } | Txn::ResumeSession { .. });
+            let before =
+                is_handshake.then(|| state.applied.tree.session(caller.session).map(Attached::of)).flatten();
+            let outcome = state.applied.tree.apply(&caller, time_ms, txn, &mut changes);
+            changes.drain(..).for_each(|change| self.announce(state, change));
+            if is_handshake {
+                self.finish_handshake(state, &caller, outcome, before);
+                continue;
+            }
+            if outcome == Ok(Outcome::Closed) {
+                self.deadlines.lock().forget(caller.session);
+            }
+            let is_over =
+                matches!(outcome, Ok(Outcome::Closed) | Err(Code::SessionMoved | Code::SessionExpired));
+            if let Some((count, since)) = asker
+                .as_ref()
+                .and_then(|connection| connection.pipeline.lock().complete(outcome, self.context(state)))
+            {
+                replies += count;
+                started = Some(since);
+            }
+            if is_over && let Some(connection) = state.connections.get(&caller.connection) {
+                connection.close();
+            }
+        }
+        if let Some((connection, since)) = asker.zip(started) {
+            self.count_replies(&connection, &self.statistics.write_latency, replies, since);
+            connection.wake.notify_one();
+        }
+    }
+
+    /// `before` is how the session was attached until now, unless it is new.
+    fn finish_handshake(
+        &self,
+        state: &State,
+        caller: &Caller,
+        outcome: Result<Outcome, Code>,
+        before: Option<Attached>,
+    ) {
+        let session = outcome.and_then(|outcome| match outcome {
+            Outcome::Attached(session) => Ok(session),
+            _ => Err(Code::SystemError),
+        });
+        if let Ok(session) = &session {
+            let timeout_before = before.map_or(0, |before| before.timeout_ms);
+            self.deadlines.lock().attach(session, timeout_before, Instant::now());
+            if let Some(connection) = before.and_then(|before| state.connections.get(&before.connection)) {
+                connection.close();
+            }
+        }
+        if let Some(handshake) = self.attaching.lock().remove(&caller.connection) {
+            _ = handshake.send(session);
+        }
+    }
+
+    fn freeze_extent(&self, extent: Extent) -> (Bytes, Pages<'static>) {
+        encode_tree(self.state.write().applied.tree.freeze(extent))
+    }
+}
+
+impl Machine for Replica {
+    fn apply(&self, steps: Vec<Step>) -> Result<(), RecordError> {
+        for step in steps {
+            match step {
+                Step::NewLeader => self.state.write().applied.tree.begin_epoch(),
+                Step::Members(members) => {
+                    let mut state = self.state.write();
+                    let mut changes = Vec::new();
+                    state.applied.tree.set_config(&server_lines(&members), &mut changes);
+                    changes.into_iter().for_each(|change| self.announce(&mut state, change));
+                }
+                Step::Commands { time_ms, is_own, payload } => {
+                    let commands = decode_commands(payload)?;
+                    let mut state = self.state.write();
+                    commands
+                        .into_iter()
+                        .for_each(|command| self.run_command(&mut state, command, time_ms, is_own));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn version_needed_for(&self, payload: Bytes) -> Result<Version, RecordError> {
+        Ok(decode_commands(payload)?.iter().map(|command| command.version).fold(FIRST_VERSION, Version::max))
+    }
+
+    fn raise_command(&self, version: Version) -> Vec<u8> {
+        let mut payload = Vec::new();
+        encode_command(Command { version, caller: Caller::default(), txns: Vec::new() }, &mut payload);
+        payload
+    }
+
+    fn config_version(&self) -> i64 {
+        self.tree().node(CONFIG_PATH).map_or(0, |config| config.meta.mzxid)
+    }
+
+    fn freeze(&self) -> (Bytes, Pages<'static>) {
+        self.freeze_extent(Extent::Whole)
+    }
+
+    fn freeze_changes(&self) -> (Bytes, Pages<'static>) {
+        self.freeze_extent(Extent::Changed)
+    }
+
+    fn summary(&self) -> Summary {
+        let State { applied: Applied { tree, .. }, connections } = &*self.state.read();
+        Summary {
+            zxid: tree.zxid(),
+            digest: tree.digest(),
+            version: tree.version(),
+            local_sessions: connections.len() as u64,
+            stored_bytes: tree.stored_bytes(Extent::Whole),
+            changed_bytes: tree.stored_bytes(Extent::Changed),
+        }
+    }
+
+    /// The changes in between are unknown, so every connection ends; clients catch up as they reconnect.
+    fn restore(&self, head: Bytes, pages: PageReader<'_>) -> Result<(), RecordError> {
+        let tree = decode_tree(head, pages)?;
+        let mut state = self.state.write();
+        let earlier = state.applied.replace_tree(tree, &self.settings);
+        state.connections.values().for_each(|connection| connection.close());
+        self.attaching.lock().clear();
+        *self.deadlines.lock() = Deadlines::new(Instant::now());
+        // Freeing a large tree takes long, so it happens outside the lock.
+        drop(state);
+        drop(earlier);
+        Ok(())
+    }
+
+    fn renew(&self, term: u64, sessions: &[i64]) -> Vec<i64> {
+        let tree = self.tree();
+        let mut deadlines = self.deadlines.lock();
+        let now = Instant::now();
+        let mut renews = |id| tree.session(id).is_some() && deadlines.renew(id, term, now);
+        sessions.iter().copied().filter(|&id| !renews(id)).collect()
+    }
+}
