@@ -9,7 +9,7 @@ use zabra_proto as proto;
 use crate::election::loyalty::Loyalty;
 use crate::forwarding::Forwarder;
 use crate::health::read_barrier::ReadBarrier;
-use crate::health::rollback;
+use crate::health::rollback::RollbackCheck;
 use crate::health::status::Reporter;
 use crate::membership::bootstrap::Bootstrap;
 use crate::membership::changes::Changes;
@@ -27,6 +27,7 @@ pub(crate) struct Parts {
     pub(crate) peers: Arc<Peers>,
     pub(crate) barrier: Arc<ReadBarrier>,
     pub(crate) reporter: Arc<Reporter>,
+    pub(crate) rollback: Arc<RollbackCheck>,
     pub(crate) loyalty: Arc<Loyalty>,
     pub(crate) forwarder: Arc<Forwarder>,
     pub(crate) bootstrap: Arc<Bootstrap>,
@@ -42,7 +43,7 @@ impl Callee for Parts {
         if request.vote.is_some_and(|vote| vote.term >= self.node.view.borrow().term) {
             self.loyalty.hear_leader();
         }
-        rollback::check_acknowledged(&self.node, request.acknowledged)
+        self.rollback.check_acknowledged(request.acknowledged)
     }
 
     async fn check_vote(&self, request: &proto::VoteRequest) -> Result<(), CallError> {

@@ -15,12 +15,14 @@ use zabra_proto::ClusterStatus;
 
 use crate::answers::Parts;
 use crate::election::discontent::Discontent;
+use crate::election::first_votes::FirstVotes;
 use crate::election::loyalty::Loyalty;
-use crate::election::{abdication, failover, first_votes};
+use crate::election::{abdication, failover};
 use crate::forwarding::Forwarder;
 use crate::health::disk::DiskWatch;
 use crate::health::divergence;
 use crate::health::read_barrier::ReadBarrier;
+use crate::health::rollback::RollbackCheck;
 use crate::health::status::Reporter;
 use crate::membership::address_book::AddressBook;
 use crate::membership::bootstrap::Bootstrap;
@@ -94,24 +96,29 @@ impl Consensus {
         let reporter =
             Arc::new(Reporter { node: node.clone(), peers: peers.clone(), barrier: barrier.clone() });
         let disk = Arc::new(DiskWatch::default());
+        let rollback = Arc::new(RollbackCheck::new(node.clone(), files.notes.older_copy.clone())?);
+        tasks.spawn(rollback.clone().run(barrier.clone()));
         tasks.spawn(disk.clone().run(files.log.clone()));
         tasks.spawn(divergence::run(node.clone(), reporter.clone()));
 
         let loyalty = Arc::new(Loyalty::default());
         let discontent = Discontent {
             node: node.clone(),
+            peers: peers.clone(),
             barrier: barrier.clone(),
             proposals: proposals.clone(),
             disk: disk.clone(),
             loyalty: loyalty.clone(),
         };
         tasks.spawn(discontent.run());
-        tasks.spawn(first_votes::run(
-            node.clone(),
-            peers.clone(),
-            barrier.clone(),
-            files.notes.doubt.clone(),
-        ));
+        let first_votes = FirstVotes {
+            node: node.clone(),
+            peers: peers.clone(),
+            barrier: barrier.clone(),
+            rollback: rollback.clone(),
+            doubt: files.notes.doubt.clone(),
+        };
+        tasks.spawn(first_votes.run());
         tasks.spawn(abdication::run(node.clone(), peers.clone(), disk.clone()));
 
         let flow_control = FlowControl::new(Instant::now());
@@ -141,7 +148,8 @@ impl Consensus {
         tasks.spawn(reconcile::run(node.clone()));
         tasks.spawn(upgrade::run(node.clone(), peers.clone()));
 
-        let callee = Parts { node, peers, barrier, reporter, loyalty, forwarder, bootstrap, changes };
+        let callee =
+            Parts { node, peers, barrier, reporter, rollback, loyalty, forwarder, bootstrap, changes };
         let service = Arc::new(Service { callee, spool_path: files.directory.spool_path() });
         let Parts { node, peers, barrier, .. } = &service.callee;
         if let Some((listener, tls)) = listener.zip(peers.tls.clone()) {

@@ -14,6 +14,9 @@ pub enum Failure {
     /// The other members have shown, in this way, that its files are wrong although they are intact.
     #[error("this member's data cannot be trusted: {0}")]
     Distrusted(String),
+    /// The other members have shown that its files have gone back in time, and lack this.
+    #[error("this member's data cannot be trusted: it is an older copy of this member's data, and lacks {0}")]
+    OlderCopy(String),
     /// It has founded an ensemble of its own, and has learned in this way of the one that it belongs to.
     #[error("this member has founded an ensemble by mistake: {0}")]
     Superseded(String),
@@ -26,11 +29,6 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The reason for distrusting a directory that lacks `what`.
-    pub(crate) fn older_copy(what: &str) -> Self {
-        Self::Distrusted(format!("it is an older copy of this member's data, and lacks {what}"))
-    }
-
     pub(crate) fn internal(cause: impl ToString) -> Self {
         Self::Internal(cause.to_string())
     }

@@ -1,51 +1,155 @@
-//! Whether the other members can give this one its data again.
+//! How a member whose files are damaged or wrong gets its data back from the others.
+//!
+//! As a rule it starts blank under a new Raft id, since Raft cannot trust a voter that has forgotten anything. That takes
+//! a quorum without it. An older copy has a second way if the number of voters is even. Any two majorities then share at
+//! least two voters, so whatever one voter forgets, another remembers, and the copy can simply catch up.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use zabra_host::time::{sleep, timeout};
-use zabra_proto::RenewRequest;
+use zabra_host::time::{Instant, sleep, timeout};
+use zabra_proto::{self as proto, PeerInfo, RenewRequest};
 use zabra_store::{DataDirectory, StoreError};
 
 use crate::membership::address_book::AddressBook;
+use crate::raft::types::RaftId;
 use crate::transport::peers::{Lane, Peers};
 use crate::{Config, Failure, Member};
 
-/// How long a member with damaged files waits for the others to show a quorum.
-const HEALING_PATIENCE: Duration = Duration::from_secs(20);
+/// How long a member waits for the others before it gives up.
+const PATIENCE: Duration = Duration::from_secs(20);
 
-pub(crate) async fn peers_can_heal(
-    config: &Config,
-    directory: &DataDirectory,
-    damage: &StoreError,
-) -> Result<bool, Failure> {
-    if config.secret.is_none() || config.members.is_empty() {
-        return Ok(false);
+const ROUND_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the answers of the others mean for an older copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Prospect {
+    /// No other voter answers.
+    Alone,
+    /// The others have a quorum, or will have one when more of them are up. Until then, a voter that is silent may be the
+    /// only one that knows of a later leader.
+    AwaitQuorum,
+    /// See [`Way::CatchUp`].
+    CatchUp { term: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    StartBlank,
+    /// It keeps its files, and stands for no election up to this term, in which it may have led.
+    CatchUp {
+        term: u64,
+    },
+}
+
+fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
+    let last_entry = |peer_info: &&PeerInfo| peer_info.last_log_id.map(|last| (last.term, last.index));
+    let Some(foremost) = peer_infos.iter().max_by_key(last_entry) else { return Prospect::Alone };
+    let voters = &foremost.settled_voters;
+    let heard = peer_infos.iter().filter(|peer_info| voters.contains(&peer_info.raft_id));
+    let terms: Vec<u64> = heard.map(|peer_info| peer_info.term).collect();
+    match terms.iter().max() {
+        Some(&term) if voters.contains(&own) && 2 * terms.len() == voters.len() => Prospect::CatchUp { term },
+        None if !voters.is_empty() => Prospect::Alone,
+        _ => Prospect::AwaitQuorum,
     }
-    let address_book = AddressBook::new(directory.addresses());
-    // A claim may add to the addresses during the search.
-    let others = || {
-        let known = address_book.members().unwrap_or_default().into_iter();
-        let members = known.chain(config.members.iter().map(Member::to_record));
-        let others = members.filter(|member| member.id != config.id).map(|member| (member.id, member));
-        others.collect::<BTreeMap<_, _>>().into_values()
-    };
-    let is_shown_wrong = directory.is_distrusted()?;
-    if others().count() == 0 && !is_shown_wrong {
-        return Ok(false);
+}
+
+/// The other members, as a member without usable files knows them.
+pub(crate) struct Healers<'a> {
+    config: &'a Config,
+    directory: &'a DataDirectory,
+    peers: Peers,
+}
+
+impl<'a> Healers<'a> {
+    pub(crate) fn new(config: &'a Config, directory: &'a DataDirectory) -> Result<Self, Failure> {
+        Ok(Self { config, directory, peers: Peers::new(config)? })
     }
-    tracing::warn!("{damage}; looking for a quorum among the other members");
-    let peers = Peers::new(config)?;
-    let leads_a_quorum = async |record: zabra_proto::Member| {
-        let Ok(peer_info) = peers.greet(&record).await else { return false };
-        let record = zabra_proto::Member { ensemble: peer_info.ensemble, ..record };
-        peers.connect(peer_info.raft_id, &record, Lane::Control).renew(RenewRequest::default()).await.is_ok()
-    };
-    let search = async {
-        while !join_all(others().map(&leads_a_quorum)).await.contains(&true) {
-            sleep(HEALING_PATIENCE / 200).await;
+
+    /// They are read each time, because a claim may add to the addresses during a search.
+    fn others(&self) -> Vec<proto::Member> {
+        let known = AddressBook::new(self.directory.addresses()).members().unwrap_or_default();
+        let members = known.into_iter().chain(self.config.members.iter().map(Member::to_record));
+        let others = members.filter(|member| member.id != self.config.id).map(|member| (member.id, member));
+        others.collect::<BTreeMap<u64, proto::Member>>().into_values().collect()
+    }
+
+    async fn show_a_quorum(&self) -> bool {
+        let leads_a_quorum = async |record: proto::Member| {
+            let Ok(peer_info) = self.peers.greet(&record).await else { return false };
+            let record = proto::Member { ensemble: peer_info.ensemble, ..record };
+            let peer = self.peers.connect(peer_info.raft_id, &record, Lane::Control);
+            peer.renew(RenewRequest::default()).await.is_ok()
+        };
+        join_all(self.others().into_iter().map(leads_a_quorum)).await.contains(&true)
+    }
+
+    /// Whether they show in time that they have a quorum without this member.
+    pub(crate) async fn await_quorum(&self, damage: &StoreError) -> Result<bool, Failure> {
+        let has_peer_port = self.config.secret.is_some() && !self.config.members.is_empty();
+        if !has_peer_port || (self.others().is_empty() && !self.directory.is_distrusted()?) {
+            return Ok(false);
         }
-    };
-    Ok(timeout(HEALING_PATIENCE, search).await.is_ok())
+        tracing::warn!("{damage}; looking for a quorum among the other members");
+        let search = async {
+            while !self.show_a_quorum().await {
+                sleep(ROUND_INTERVAL).await;
+            }
+        };
+        Ok(timeout(PATIENCE, search).await.is_ok())
+    }
+
+    /// Waits, for as long as another voter answers, until an older copy has a way to heal.
+    pub(crate) async fn await_way_for_older_copy(&self, own: RaftId) -> Option<Way> {
+        let warn_at = Instant::now() + self.config.patience_for(0);
+        let mut has_warned = false;
+        let mut heard_at = Instant::now();
+        loop {
+            match prospect(own, &self.peers.discover(&self.others()).await.peer_infos) {
+                Prospect::CatchUp { term } => return Some(Way::CatchUp { term }),
+                Prospect::AwaitQuorum if self.show_a_quorum().await => return Some(Way::StartBlank),
+                Prospect::AwaitQuorum => heard_at = Instant::now(),
+                Prospect::Alone if heard_at.elapsed() > PATIENCE => return None,
+                Prospect::Alone => {}
+            }
+            if Instant::now() > warn_at && !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("this member's data is an older copy, and will heal when more voters are up");
+            }
+            sleep(ROUND_INTERVAL).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_older_copy_catches_up_only_where_half_of_the_voters_stand_in_for_it() {
+        // The older copy is 1, and the voter n is in term n. An observer is 9.
+        for (voters, answering, expected) in [
+            (&[1, 2][..], &[2][..], Prospect::CatchUp { term: 2 }),
+            (&[1, 2], &[2, 9], Prospect::CatchUp { term: 2 }),
+            (&[1, 2, 3, 4], &[2, 3], Prospect::CatchUp { term: 3 }),
+            (&[1, 2, 3, 4], &[2], Prospect::AwaitQuorum),
+            (&[1, 2, 3, 4], &[2, 3, 4], Prospect::AwaitQuorum),
+            (&[1, 2, 3], &[2], Prospect::AwaitQuorum),
+            (&[1, 2, 3], &[2, 3], Prospect::AwaitQuorum),
+            (&[2, 3], &[2], Prospect::AwaitQuorum),
+            (&[], &[2], Prospect::AwaitQuorum),
+            (&[1], &[9], Prospect::Alone),
+            (&[1, 2], &[], Prospect::Alone),
+        ] {
+            let peer_info = |&raft_id: &RaftId| PeerInfo {
+                raft_id,
+                term: raft_id,
+                settled_voters: voters.to_vec(),
+                ..PeerInfo::default()
+            };
+            let peer_infos: Vec<PeerInfo> = answering.iter().map(peer_info).collect();
+            assert_eq!(prospect(1, &peer_infos), expected, "{answering:?} of {voters:?}");
+        }
+    }
 }

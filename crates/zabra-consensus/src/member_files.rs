@@ -6,16 +6,27 @@ use futures_util::TryStreamExt;
 use openraft::RaftLogReader;
 use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
-use zabra_host::entropy::random_id;
-use zabra_proto::{Head, MemberIdentity};
+use zabra_host::entropy::{random, random_id};
+use zabra_proto::{Head, MemberIdentity, Vote};
 use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
 
-use crate::healing::peers_can_heal;
-use crate::raft::log_store::RaftLog;
+use crate::healing::{Healers, Way};
+use crate::raft::log_store::{RaftLog, durably};
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::Image;
 use crate::raft::state_machine::{StateMachine, restore};
 use crate::{Config, Failure, Machine, ProposalQueue};
+
+/// More starts than any member has had.
+const FORGOTTEN_STARTS: u64 = 1 << 32;
+
+/// What has come of files that are intact.
+enum Opened {
+    Usable(MemberFiles),
+    /// They are wrong in this way, and the others have a quorum without them.
+    Replaceable(StoreError),
+    Hopeless(StoreError),
+}
 
 /// A member's open files. Dropping it syncs the log, and leaves nothing that could still write to them.
 pub struct MemberFiles {
@@ -29,36 +40,63 @@ pub struct MemberFiles {
 impl MemberFiles {
     /// Opens the files in `directory` and restores `machine` from its checkpoint. This blocks.
     ///
-    /// A member whose files are damaged or [distrusted](Self::distrust) starts blank, to be healed by its peers, but
-    /// only once they have shown that they make a quorum without it. Otherwise it changes nothing and fails.
+    /// If the files are damaged or [distrusted](Self::distrust), this waits until the other members can heal this one.
+    /// If they cannot, it changes nothing and fails.
     pub async fn open(
         config: &Config,
         directory: Arc<DataDirectory>,
         machine: &dyn Machine,
     ) -> Result<Self, Failure> {
-        match Self::load_if_trusted(config, &directory, machine) {
+        let damage = match Self::open_intact(config, &directory, machine).await {
+            Ok(Opened::Usable(files)) => return Ok(files),
+            Ok(Opened::Replaceable(damage)) => damage,
             Err(Failure::Store(damage @ StoreError::Damaged { .. }))
-                if peers_can_heal(config, &directory, &damage).await? =>
+                if Healers::new(config, &directory)?.await_quorum(&damage).await? =>
             {
-                tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
-                directory.abandon(config.id, random_id())?;
-                Self::load_if_trusted(config, &directory, machine)
+                damage
             }
-            other => other,
-        }
+            Ok(Opened::Hopeless(damage)) => return Err(damage.into()),
+            Err(failure) => return Err(failure),
+        };
+        tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
+        directory.abandon(config.id, random_id())?;
+        let files = Self::of(config, directory)?;
+        restore(machine, &files.checkpoint.lock())?;
+        Ok(files)
     }
 
-    fn load_if_trusted(
+    async fn open_intact(
         config: &Config,
         directory: &Arc<DataDirectory>,
         machine: &dyn Machine,
-    ) -> Result<Self, Failure> {
-        let files = Self::of(config, directory.clone())?;
+    ) -> Result<Opened, Failure> {
+        let mut files = Self::of(config, directory.clone())?;
         if let Some(cause) = files.notes.distrust.read()? {
             return Err(StoreError::damaged(directory.path(), cause).into());
         }
+        if let Some(lack) = files.notes.older_copy.read()? {
+            let damage = StoreError::damaged(directory.path(), Failure::OlderCopy(lack));
+            match Healers::new(config, directory)?.await_way_for_older_copy(files.identity.raft_id).await {
+                Some(Way::CatchUp { term }) => files.prepare_to_catch_up(term).await?,
+                Some(Way::StartBlank) => return Ok(Opened::Replaceable(damage)),
+                None => return Ok(Opened::Hopeless(damage)),
+            }
+        }
         restore(machine, &files.checkpoint.lock())?;
-        Ok(files)
+        Ok(Opened::Usable(files))
+    }
+
+    /// Keeps an older copy from using again a term or a batch number that it has forgotten.
+    async fn prepare_to_catch_up(&mut self, term: u64) -> Result<(), StoreError> {
+        tracing::warn!("catching up from an older copy of this member's data");
+        // It is random, because the same copy may be put back more than once.
+        self.directory
+            .skip_incarnations(&mut self.identity, FORGOTTEN_STARTS + random() % FORGOTTEN_STARTS)?;
+        if self.log.vote().is_none_or(|vote| vote.term < term) {
+            let vote = Vote { term, candidate: self.identity.raft_id, committed: false };
+            durably(&self.log, |log, synced| log.save_vote(vote, synced)).await?;
+        }
+        Ok(())
     }
 
     fn of(config: &Config, directory: Arc<DataDirectory>) -> Result<Self, Failure> {
@@ -119,6 +157,11 @@ impl MemberFiles {
     /// Makes every later [`open`](Self::open) treat the files as damaged, for this cause.
     pub fn distrust(&self, cause: &str) -> Result<(), Failure> {
         Ok(self.notes.distrust.write(cause)?)
+    }
+
+    /// Makes every later [`open`](Self::open) treat the files as an older copy that lacks `what`, until it has healed.
+    pub fn mark_as_older_copy(&self, what: &str) -> Result<(), Failure> {
+        Ok(self.notes.older_copy.write(what)?)
     }
 
     /// Gives the files up: the member's next start is as a blank one.

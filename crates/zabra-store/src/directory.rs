@@ -84,12 +84,18 @@ impl DataDirectory {
 
     fn notes(&self, raft_id: u64) -> Notes {
         let note = |name: &str| Note { path: self.root.join(name).with_extension("note"), raft_id };
-        Notes { doubt: note("doubt"), distrust: note("distrust"), founded_alone: note("founded-alone") }
+        Notes {
+            doubt: note("doubt"),
+            distrust: note("distrust"),
+            older_copy: note("older-copy"),
+            founded_alone: note("founded-alone"),
+        }
     }
 
     /// Whether other members have shown these files to be wrong.
     pub fn is_distrusted(&self) -> Result<bool, StoreError> {
-        exists(&self.notes(0).distrust.path)
+        let Notes { distrust, older_copy, .. } = self.notes(0);
+        Ok(exists(&distrust.path)? || exists(&older_copy.path)?)
     }
 
     /// The note of where the other members were last known to be. It holds whatever the Raft id, since it is needed
@@ -164,6 +170,12 @@ impl DataDirectory {
         Ok(Store { identity, log, checkpoint, notes })
     }
 
+    /// Counts `count` starts that these files do not know of.
+    pub fn skip_incarnations(&self, identity: &mut MemberIdentity, count: u64) -> Result<(), StoreError> {
+        identity.incarnation += count;
+        self.write_identity(identity)
+    }
+
     /// Gives up the contents, so that the next [`Self::open`] finds a blank directory under a new Raft id.
     /// They are kept as `log.old`, `checkpoint.old` and `nameplate.old`, in place of any earlier ones.
     pub fn abandon(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
@@ -190,8 +202,8 @@ impl DataDirectory {
                 crate::faults::crash_point("data-set-aside");
             }
         }
-        let Notes { doubt, distrust, founded_alone } = self.notes(identity.raft_id);
-        [doubt, distrust, founded_alone].iter().try_for_each(Note::remove)?;
+        let Notes { doubt, distrust, older_copy, founded_alone } = self.notes(identity.raft_id);
+        [doubt, distrust, older_copy, founded_alone].iter().try_for_each(Note::remove)?;
         Log::create(&log, identity.raft_id)
     }
 

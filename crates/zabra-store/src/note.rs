@@ -52,6 +52,8 @@ pub struct Notes {
     pub doubt: Note,
     /// The files are intact, but the other members have shown that they are wrong. The text says how.
     pub distrust: Note,
+    /// The other members have shown that the files are an older copy of this member's. The text says what they lack.
+    pub older_copy: Note,
     /// This member founded its ensemble alone and from nothing, so it may be a replacement that did not know of
     /// the ensemble that it was meant to join.
     pub founded_alone: Note,

@@ -61,7 +61,7 @@ impl NodeError {
                 StoreError::Stopping => NodeErrorKind::Stopped,
             },
             Failure::Record(RecordError::TooNew(_) | RecordError::UnknownKind(_)) => NodeErrorKind::TooNew,
-            Failure::Distrusted(_) | Failure::Superseded(_) => NodeErrorKind::Damaged,
+            Failure::Distrusted(_) | Failure::OlderCopy(_) | Failure::Superseded(_) => NodeErrorKind::Damaged,
             Failure::Record(RecordError::Invalid(_)) | Failure::Invariant(_) | Failure::Internal(_) => {
                 NodeErrorKind::Internal
             }

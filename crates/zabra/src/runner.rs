@@ -144,6 +144,7 @@ async fn give_up(server: &Server, storage: MemberFiles, failure: Failure) -> Res
     server.stop_serving();
     let prepared = match &failure {
         Failure::Distrusted(cause) => storage.distrust(cause),
+        Failure::OlderCopy(lack) => storage.mark_as_older_copy(lack),
         Failure::Superseded(_) => storage.abandon(),
         _ => Err(failure.clone()),
     };

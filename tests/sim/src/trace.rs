@@ -15,9 +15,11 @@ use crate::world::executor::{current_machine, now};
 pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
-pub const RARE_PATHS: [(&str, &str); 14] = [
+pub const RARE_PATHS: [(&str, &str); 16] = [
     ("leader abdicated", "giving up the leadership"),
     ("follower unserved", "the leader does not serve this member"),
+    ("follower served too slowly", "the leader is too slow for this member"),
+    ("older copy caught up", "catching up from an older copy"),
     ("snapshot installed", "catching up from the leader's snapshot"),
     ("snapshot interrupted", "cannot take a snapshot from the leader"),
     ("damaged data set aside", "setting this member's data aside"),

@@ -6,17 +6,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
-use zabra_host::time::{Instant, sleep, timeout};
+use zabra_host::time::{Instant, sleep};
 
-use crate::election::failover;
+use crate::Role;
+use crate::election::{failover, succession};
 use crate::health::backlog::{Backlog, TICK, Work};
 use crate::health::disk::DiskWatch;
 use crate::raft::node::RaftNode;
-use crate::raft::types::RaftId;
 use crate::transport::peers::Peers;
-use crate::{Role, View};
 
 /// For how many election timeouts a member that has given up its seat lets the others stand first. It may have the
 /// longest log, and would win again.
@@ -80,21 +78,8 @@ async fn until_stuck(
             () if uncommitted > patience(node.log.bytes_from(committed)) => "its entries are not committed",
             () => continue,
         };
-        if could_others_do_better(node, peers, &view).await && node.view().term == term {
+        if succession::may_be_quick(node, peers).await && node.view().term == term {
             return Some(cause);
         }
     }
-}
-
-/// Whether the other voters may make a majority whose disks keep up. Where all disks are slow, as on shared storage, an
-/// election would only turn slow writes into none.
-async fn could_others_do_better(node: &RaftNode, peers: &Peers, view: &View) -> bool {
-    let voters: Vec<RaftId> = view.membership.voter_ids().collect();
-    let others = voters.iter().filter(|&&voter| voter != node.identity.raft_id);
-    let is_slow = async |record| {
-        let answer = timeout(node.config.election_timeout, peers.greet(record)).await;
-        matches!(answer, Ok(Ok(info)) if info.has_slow_disk)
-    };
-    let slow = join_all(others.filter_map(|voter| view.membership.get_node(voter)).map(is_slow)).await;
-    2 * slow.iter().filter(|&&is_slow| !is_slow).count() > voters.len()
 }

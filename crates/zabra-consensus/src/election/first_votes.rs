@@ -19,7 +19,7 @@ use zabra_store::Note;
 
 use crate::Failure;
 use crate::health::read_barrier::ReadBarrier;
-use crate::health::rollback;
+use crate::health::rollback::RollbackCheck;
 use crate::raft::convert::Convert;
 use crate::raft::log_store::until_synced;
 use crate::raft::node::RaftNode;
@@ -54,78 +54,93 @@ fn support(
     Support::From(heard.values().copied().max().flatten())
 }
 
-/// Runs from the member's start until it votes as any other does.
-pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>, barrier: Arc<ReadBarrier>, doubt: Note) {
-    if let Err(failure) = guard_votes(&node, &peers, &barrier, &doubt).await {
-        node.signals.vote_gate.set(Support::Nobody);
-        node.signals.alarm.raise(failure);
-    }
+pub(crate) struct FirstVotes {
+    pub(crate) node: Arc<RaftNode>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) barrier: Arc<ReadBarrier>,
+    pub(crate) rollback: Arc<RollbackCheck>,
+    pub(crate) doubt: Note,
 }
 
-async fn guard_votes(
-    node: &RaftNode,
-    peers: &Peers,
-    barrier: &ReadBarrier,
-    doubt: &Note,
-) -> Result<(), Failure> {
-    let is_in_doubt = doubt.read()?.is_some();
-    let careful_until = Instant::now() + CAREFUL_TIMEOUTS * node.config.election_timeout;
-    loop {
-        let support = ask_the_others(node, peers, is_in_doubt).await?;
-        if node.signals.vote_gate.set(support) == Support::Undecided {
+impl FirstVotes {
+    /// Runs from the member's start until it votes as any other does.
+    pub(crate) async fn run(self) {
+        if let Err(failure) = self.guard_votes().await {
+            self.node.signals.vote_gate.set(Support::Nobody);
+            self.node.signals.alarm.raise(failure);
+        }
+    }
+
+    async fn guard_votes(&self) -> Result<(), Failure> {
+        let Self { node, barrier, rollback, doubt, .. } = self;
+        let is_in_doubt = doubt.read()?.is_some();
+        // By the members that an older copy remembers, it might be a majority by itself.
+        let may_stand = !rollback.is_catching_up();
+        let careful_until = Instant::now() + CAREFUL_TIMEOUTS * node.config.election_timeout;
+        loop {
+            let support = self.ask_the_others(is_in_doubt).await?;
+            if node.signals.vote_gate.set(support) == Support::Undecided && may_stand {
+                node.raft.runtime_config().elect(true);
+                // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
+                node.raft.trigger().elect(true).await.map_err(Failure::internal)?;
+            }
+            let is_blank = node.ensemble() == 0;
+            if is_blank
+                || barrier.is_in_touch()
+                || (may_stand && !is_in_doubt && Instant::now() > careful_until)
+            {
+                break;
+            }
+            sleep(ROUND_INTERVAL).await;
+        }
+        if is_in_doubt {
+            // The entries that end the doubt must be on disk before the note is gone.
+            until_synced(&node.log).await?;
+            doubt.remove()?;
+        }
+        if !may_stand {
             node.raft.runtime_config().elect(true);
-            // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
-            node.raft.trigger().elect(true).await.map_err(Failure::internal)?;
         }
-        let is_blank = node.ensemble() == 0;
-        if is_blank || barrier.is_in_touch() || (!is_in_doubt && Instant::now() > careful_until) {
-            break;
-        }
-        sleep(ROUND_INTERVAL).await;
+        node.signals.vote_gate.set(Support::From(None));
+        Ok(())
     }
-    if is_in_doubt {
-        // The entries that end the doubt must be on disk before the note is gone.
-        until_synced(&node.log).await?;
-        doubt.remove()?;
-    }
-    node.signals.vote_gate.set(Support::From(None));
-    Ok(())
-}
 
-/// One round. It fails if an answer shows that this member's data is an older copy.
-async fn ask_the_others(node: &RaftNode, peers: &Peers, is_in_doubt: bool) -> Result<Support, Failure> {
-    let membership = node.view().membership;
-    let own = node.identity.raft_id;
-    let mut others = current_members(membership.membership());
-    others.retain(|(raft_id, _)| *raft_id != own);
-    let greet = async |record| timeout(node.config.election_timeout, peers.greet(record)).await;
-    let answers = join_all(others.iter().map(|(_, record)| greet(record))).await;
-    let peer_infos: Vec<PeerInfo> = answers.into_iter().flatten().flatten().collect();
+    /// One round. It fails if an answer shows that this member's data is an older copy.
+    async fn ask_the_others(&self, is_in_doubt: bool) -> Result<Support, Failure> {
+        let Self { node, peers, rollback, .. } = self;
+        let membership = node.view().membership;
+        let own = node.identity.raft_id;
+        let mut others = current_members(membership.membership());
+        others.retain(|(raft_id, _)| *raft_id != own);
+        let greet = async |record| timeout(node.config.election_timeout, peers.greet(record)).await;
+        let answers = join_all(others.iter().map(|(_, record)| greet(record))).await;
+        let peer_infos: Vec<PeerInfo> = answers.into_iter().flatten().flatten().collect();
 
-    let mut heard = BTreeMap::new();
-    for peer_info in peer_infos {
-        let is_of_this_ensemble = peer_info.ensemble == node.ensemble();
-        if is_of_this_ensemble {
-            rollback::check_peer_info(node, &peer_info)?;
+        let mut heard = BTreeMap::new();
+        for peer_info in peer_infos {
+            let is_of_this_ensemble = peer_info.ensemble == node.ensemble();
+            if is_of_this_ensemble {
+                rollback.check_peer_info(&peer_info)?;
+            }
+            // The first release does not say how far its log reaches.
+            if is_in_doubt && peer_info.supported_version == 0 {
+                continue;
+            }
+            // A voter whose directory has been replaced counts as heard, since what it held is gone for good.
+            let is_its = |voter: &RaftId| {
+                membership.get_node(voter).is_some_and(|record| record.id == peer_info.member_id)
+            };
+            let last_log_id =
+                |voter| peer_info.last_log_id.filter(|_| is_of_this_ensemble && peer_info.raft_id == voter);
+            heard.extend(
+                membership
+                    .voter_ids()
+                    .filter(is_its)
+                    .map(|voter| (voter, Convert::from_proto(last_log_id(voter)))),
+            );
         }
-        // The first release does not say how far its log reaches.
-        if is_in_doubt && peer_info.supported_version == 0 {
-            continue;
-        }
-        // A voter whose directory has been replaced counts as heard, since what it held is gone for good.
-        let is_its = |voter: &RaftId| {
-            membership.get_node(voter).is_some_and(|record| record.id == peer_info.member_id)
-        };
-        let last_log_id =
-            |voter| peer_info.last_log_id.filter(|_| is_of_this_ensemble && peer_info.raft_id == voter);
-        heard.extend(
-            membership
-                .voter_ids()
-                .filter(is_its)
-                .map(|voter| (voter, Convert::from_proto(last_log_id(voter)))),
-        );
+        Ok(support(own, membership.get_joint_config(), &heard, is_in_doubt))
     }
-    Ok(support(own, membership.get_joint_config(), &heard, is_in_doubt))
 }
 
 #[cfg(test)]

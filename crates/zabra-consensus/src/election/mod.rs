@@ -5,3 +5,4 @@ pub(crate) mod discontent;
 pub(crate) mod failover;
 pub(crate) mod first_votes;
 pub(crate) mod loyalty;
+pub(crate) mod succession;

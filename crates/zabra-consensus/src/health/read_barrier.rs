@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use zabra_host::task;
@@ -34,16 +35,28 @@ pub(crate) struct ReadBarrier {
     node: Arc<RaftNode>,
     peers: Arc<Peers>,
     contact: Mutex<Contact>,
+    longest_wait: Mutex<Duration>,
     lag_reporter: tokio::sync::Mutex<()>,
 }
 
 impl ReadBarrier {
     pub(crate) fn new(node: Arc<RaftNode>, peers: Arc<Peers>) -> Self {
-        Self { node, peers, contact: Mutex::default(), lag_reporter: tokio::sync::Mutex::default() }
+        Self {
+            node,
+            peers,
+            contact: Mutex::default(),
+            longest_wait: Mutex::default(),
+            lag_reporter: tokio::sync::Mutex::default(),
+        }
     }
 
     pub(crate) fn contact(&self) -> Contact {
         *self.contact.lock()
+    }
+
+    /// The longest that anyone has waited at the barrier since this was last called.
+    pub(crate) fn take_longest_wait(&self) -> Duration {
+        std::mem::take(&mut self.longest_wait.lock())
     }
 
     /// Whether a leader with a quorum has lately confirmed this member.
@@ -62,13 +75,17 @@ impl ReadBarrier {
         let is_member = view.membership.get_node(&self.node.identity.raft_id).is_some();
         let leader =
             view.leader.filter(|_| is_member).ok_or_else(|| Unavailable("none is known".to_owned()))?;
-        tokio::select! {
+        let asked_at = Instant::now();
+        let outcome = tokio::select! {
             outcome = timeout(CALL_TIMEOUT, self.confirm_with(&leader, sessions)) => match outcome {
                 Ok(answered) => answered.map_err(|error| Unavailable(error.to_string())),
                 Err(_) => Err(Unavailable("it was not confirmed in time".to_owned())),
             },
             _ = self.node.view_where(|view| view.leader.as_ref() != Some(&leader)) => Err(Unavailable("it changed".to_owned())),
-        }
+        };
+        let mut longest_wait = self.longest_wait.lock();
+        *longest_wait = asked_at.elapsed().max(*longest_wait);
+        outcome
     }
 
     async fn confirm_with(&self, leader: &Leader, sessions: Vec<i64>) -> Result<Renewal, CallError> {

@@ -54,7 +54,16 @@ impl Bootstrap {
         let node = &self.node;
         let seed = self.seed.lock().clone();
         let metrics = node.raft.data_metrics().borrow_watched().clone();
+        let server = node.raft.server_metrics().borrow_watched().clone();
+        let settled_voters = match &server.membership_config.get_joint_config()[..] {
+            [voters] if server.membership_config == server.committed_membership_config => {
+                voters.iter().copied().collect()
+            }
+            _ => Vec::new(),
+        };
         PeerInfo {
+            term: server.vote.leader_id.term,
+            settled_voters,
             member_id: node.identity.member_id,
             raft_id: node.identity.raft_id,
             ensemble: node.ensemble(),

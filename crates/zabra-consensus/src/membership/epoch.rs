@@ -28,6 +28,12 @@ pub(crate) struct Choice {
     pub(crate) wait: Duration,
 }
 
+/// By how much an ensemble runs ahead of the clock, if its data is `lead` epochs ahead. A later restore of the same data,
+/// or of this ensemble's, has a slightly smaller lead and comes to the same offset, so the clock still orders them.
+fn offset_above(lead: i64) -> i64 {
+    (lead.max(2 * BLIND_MARGIN) as u64).next_power_of_two() as i64
+}
+
 /// Chooses from the voters' clocks and the highest zxid in any surviving data. The middle clock counts, so a
 /// minority of wrong ones changes nothing.
 pub(crate) fn choose(mut clocks_ms: Vec<i64>, highest_zxid: i64) -> Choice {
@@ -36,16 +42,14 @@ pub(crate) fn choose(mut clocks_ms: Vec<i64>, highest_zxid: i64) -> Choice {
         clocks_ms.get(clocks_ms.len() / 2).map_or(0, |clock_ms| clock_ms.saturating_sub(ORIGIN_MS));
     let by_clock = middle_ms / 1000;
     let by_data = (highest_zxid >> 32) + 1;
-    if by_clock > LAST_EPOCH || by_data > by_clock + LONGEST_LEAD {
-        tracing::warn!(
-            "the clocks show epoch {by_clock} and the data has reached {}; check the clocks, since another restore of this \
-             data could repeat zxids",
-            by_data - 1
-        );
+    let lead = by_data - by_clock;
+    let epoch = if lead > LONGEST_LEAD { by_clock + offset_above(lead) } else { by_clock.max(by_data) };
+    if by_clock < 0 || epoch > LAST_EPOCH {
+        tracing::warn!("the voters' clocks are wrong, so another restore of this data could repeat zxids");
         return Choice { epoch: by_data + BLIND_MARGIN, wait: Duration::ZERO };
     }
-    let epoch = by_clock.max(by_data);
-    let wait_ms = (epoch + 1) * 1000 + SKEW_MS - middle_ms;
+    let last_awaited = if lead > LONGEST_LEAD { by_clock } else { epoch };
+    let wait_ms = (last_awaited + 1) * 1000 + SKEW_MS - middle_ms;
     Choice { epoch, wait: Duration::from_millis(wait_ms.unsigned_abs()) }
 }
 
@@ -66,7 +70,7 @@ mod tests {
             (&[0, minute, minute, 0, 0], 7, 5_000_000, 1750),
             (&[0, 0, 0], 4_999_999, 5_000_000, 1750),
             (&[0, 0, 0], 5_000_002, 5_000_003, 4750),
-            (&[0, 0, 0], 6_000_000, 6_001_025, 0),
+            (&[0, 0, 0], 6_000_000, 5_000_000 + (1 << 20), 1750),
             (&[-NOW_MS], 7, 1032, 0),
             (&[i64::MAX - NOW_MS], 7, 1032, 0),
         ] {
@@ -82,13 +86,20 @@ mod tests {
 
     #[test]
     fn epochs_grow_over_any_mixture_of_old_backups_and_recoveries() {
-        let (mut now_ms, mut last) = (NOW_MS, 0);
+        // The second backup is from an ensemble that a wrong clock had put a month ahead.
+        [7, 5_000_000 + 30 * 86_400].into_iter().for_each(restore_and_recover_again_and_again);
+    }
+
+    fn restore_and_recover_again_and_again(backup_epoch: i64) {
+        let mut now_ms = NOW_MS;
+        let mut last = 0;
         for round in 0..1000 {
-            let data_epoch = if round % 3 == 0 { 7 } else { last };
+            let data_epoch = if round % 3 == 0 { backup_epoch } else { last };
             let wrong_ms = now_ms + (round % 7 - 3) * 60_000;
             let Choice { epoch, wait } = choose(vec![wrong_ms, now_ms, now_ms + SKEW_MS], data_epoch << 32);
             assert!(epoch > last, "round {round}");
-            (now_ms, last) = (now_ms + wait.as_millis() as i64, epoch);
+            now_ms += wait.as_millis() as i64;
+            last = epoch;
         }
     }
 }

@@ -37,6 +37,15 @@ pub struct Admission<'a> {
     _place: Option<SemaphorePermit<'a>>,
 }
 
+/// The batches that have not been seen applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Unapplied {
+    pub(crate) oldest_sealed_at: Option<Instant>,
+    /// Since when some have been waiting with none applied.
+    pub(crate) stalled_since: Option<Instant>,
+    pub(crate) bytes: u64,
+}
+
 /// A batch has been applied under a number that this proposal queue has not given out.
 #[derive(Debug)]
 pub(crate) struct NeverSent;
@@ -106,18 +115,18 @@ impl ProposalQueue {
         }
     }
 
-    /// Since when batches have been waiting with none applied, and the length of all that is unapplied.
-    pub(crate) fn backlog(&self) -> (Option<Instant>, u64) {
+    pub(crate) fn unapplied(&self) -> Unapplied {
         let mut queue = self.queue.lock();
         // Without a stream to the leader nothing else would seal it, and its wait would never show.
         if queue.sealed.is_empty() && !queue.open.is_empty() {
             queue.seal();
         }
-        let since = queue
-            .sealed
-            .front()
-            .map(|&(_, sealed_at)| sealed_at.max(queue.confirmed_at.unwrap_or(sealed_at)));
-        (since, self.unapplied_bytes.load(Ordering::Relaxed) as u64)
+        let oldest_sealed_at = queue.sealed.front().map(|&(_, sealed_at)| sealed_at);
+        Unapplied {
+            oldest_sealed_at,
+            stalled_since: oldest_sealed_at.and(oldest_sealed_at.max(queue.confirmed_at)),
+            bytes: self.unapplied_bytes.load(Ordering::Relaxed) as u64,
+        }
     }
 
     /// The batches up to `sequence` have been applied.
@@ -179,9 +188,9 @@ mod tests {
     #[test]
     fn a_command_that_nothing_has_sent_counts_as_waiting() {
         let proposals = ProposalQueue::default();
-        assert_eq!(proposals.backlog(), (None, 0));
+        assert_eq!(proposals.unapplied(), Unapplied::default());
         proposals.push(|batch| batch.push(0));
-        assert!(matches!(proposals.backlog(), (Some(_), 1)));
+        assert!(matches!(proposals.unapplied(), Unapplied { stalled_since: Some(_), bytes: 1, .. }));
     }
 
     #[test]

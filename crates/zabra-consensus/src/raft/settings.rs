@@ -19,6 +19,8 @@ pub(crate) fn settings(config: &Config) -> Result<Arc<openraft::Config>, Failure
         enable_elect: false,
         // A new term after a restart makes sure that the whole log is applied before anything is served.
         enable_leader_restore: Some(false),
+        // A member whose disk has gone back in time takes entries only once `healing.rs` has found that safe.
+        allow_log_reversion: Some(true),
         // Checkpoints and purges go by bytes, which only the state machine counts.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX / 2,

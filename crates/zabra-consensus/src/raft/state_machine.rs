@@ -186,7 +186,9 @@ impl StateMachine {
                 cmp::Ordering::Greater => true,
             };
             if was_never_sent {
-                signals.alarm.raise(Failure::older_copy("any memory of writes that it had passed on"));
+                signals
+                    .alarm
+                    .raise(Failure::OlderCopy("any memory of writes that it had passed on".to_owned()));
             }
         }
         if let Some(LogId { index, .. }) = self.meta.last_log_id {

@@ -11,7 +11,7 @@ use super::load::Load;
 use super::log_file::falsify;
 use super::program::Zabra;
 use super::specimen::copy_folder;
-use crate::support::{figure, trio, wait_for_equal_digests};
+use crate::support::{figure, server, trio, wait_for_equal_digests};
 
 const RIGHT: &str = "the right value";
 const WRONG: &str = "the WRONG value";
@@ -158,7 +158,7 @@ fn an_older_copy_does_not_help_a_stale_member_past_one_that_has_the_write() {
 }
 
 #[test]
-fn an_older_copy_that_is_needed_for_a_quorum_stops_and_says_why() {
+fn an_older_copy_among_three_voters_waits_for_the_one_that_is_down_and_then_heals() {
     let mut ensemble = trio().start();
     let followers = ensemble.followers();
     let (member, absent) = (followers[0], followers[1]);
@@ -169,13 +169,36 @@ fn an_older_copy_that_is_needed_for_a_quorum_stops_and_says_why() {
     snapshot.restore(&mut ensemble, member);
 
     ensemble.spawn(member);
-    let last_words = ensemble.wait_for_exit(member);
-    assert!(last_words.lines().last().unwrap().contains("an older copy"), "{last_words}");
+    ensemble.process(member).wait_for_output("is an older copy, and will heal when more voters are up");
+    assert!(mode(ensemble.address(member)).is_none() && !has_set_its_data_aside(&ensemble, member));
 
     // It remembers, although the leader that could tell has restarted since.
     ensemble.kill_all();
     (0..3).for_each(|member| ensemble.spawn(member));
     assert_heals(&ensemble, member);
+}
+
+#[test]
+fn an_older_copy_that_half_of_the_voters_need_for_a_quorum_catches_up_as_often_as_it_is_put_back() {
+    for (size, is_leader) in [(2, false), (2, true), (4, false)] {
+        let mut ensemble = Ensemble::builder(server(), size).start();
+        let followers = ensemble.followers();
+        let member = if is_leader { ensemble.leader() } else { followers[0] };
+        ensemble.client(member).create("/value", "");
+        let snapshot = Snapshot::of(&mut ensemble, member);
+        followers.get(1).into_iter().for_each(|&absent| ensemble.kill(absent));
+
+        for round in ["first", "second"] {
+            ensemble.client(member).set("/value", round);
+            ensemble.kill(member);
+            snapshot.restore(&mut ensemble, member);
+            ensemble.spawn(member);
+
+            ensemble.process(member).wait_for_output("catching up from an older copy");
+            assert_eq!(ensemble.client(member).text("/value"), round, "among {size} voters");
+            ensemble.client(member).create(&format!("/{round}"), "");
+        }
+    }
 }
 
 #[tokio::test]
