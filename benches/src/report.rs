@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Context;
 
 use crate::system::System;
+use zabra_load::Measurement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -94,4 +95,8 @@ pub(crate) fn plot(columns: &Columns) -> anyhow::Result<String> {
         writeln!(svg, "<text x='{:.0}' y='{}'>{times:.1}x</text>", end.max(400.0) + 6.0, y + 4)?;
     }
     Ok(svg + "</svg>\n")
+}
+
+pub(crate) fn summary(Measurement { rate, p999, max, .. }: Measurement) -> String {
+    format!("{}, p99.9 {p999:.1?}, max {max:.1?}", Unit::PerSecond.show(rate))
 }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use zabra_harness::{Ensemble, metrics, request};
-use zabra_load::{Connection, Keys, Measurement, Workload};
+use zabra_harness::{Ensemble, request};
+use zabra_load::{Connection, Keys, Workload};
 use zabra_types::{EventKind, Request, Response};
 
 use crate::comparison::{VALUE_BYTES, await_znode, workload};
-use crate::report::Unit;
-use crate::system::{System, hosts, median, memory_mib, typical_memory_mib};
+use crate::report::{Unit, summary};
+use crate::system::{System, counter, epoch, hosts, median, memory_mib, typical_memory_mib};
 use crate::{in_process, slowness};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -169,19 +169,6 @@ async fn wide_parent() -> anyhow::Result<()> {
     let (took, longest) = tokio::try_join!(list, write)?;
     println!("The same in pages: {took:.0?}, while the slowest write on that member took {longest:.1?}");
     Ok(())
-}
-
-fn counter(ensemble: &Ensemble, member: usize, name: &str) -> anyhow::Result<u64> {
-    Ok(metrics(ensemble.address(member)).remove(name).unwrap_or_default().parse()?)
-}
-
-/// It rises by one with each new leader.
-pub(crate) fn epoch(ensemble: &Ensemble) -> anyhow::Result<u64> {
-    Ok(counter(ensemble, 0, "zk_last_zxid")? >> 32)
-}
-
-pub(crate) fn summary(Measurement { rate, p999, max, .. }: Measurement) -> String {
-    format!("{}, p99.9 {p999:.1?}, max {max:.1?}", Unit::PerSecond.show(rate))
 }
 
 async fn random_writes() -> anyhow::Result<()> {

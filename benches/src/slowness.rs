@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use zabra_faults::{Proxy, Shim};
+use zabra_faults::Shim;
+use zabra_harness::Proxy;
 use zabra_load::{Keys, Workload};
 
 use crate::comparison::{Runs, VALUE_BYTES, workload};
-use crate::report::Unit;
-use crate::scale::{epoch, summary};
-use crate::system::{System, hosts};
+use crate::report::{Unit, summary};
+use crate::system::{System, epoch, hosts};
 
 const SYNC_DELAY: Duration = Duration::from_millis(2);
 

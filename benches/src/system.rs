@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use zabra_harness::{Ensemble, EnsembleBuilder, Server};
+use zabra_harness::{Ensemble, EnsembleBuilder, Server, metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum System {
@@ -59,4 +59,13 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 pub(crate) fn allow_many_connections() -> anyhow::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
+pub(crate) fn counter(ensemble: &Ensemble, member: usize, name: &str) -> anyhow::Result<u64> {
+    Ok(metrics(ensemble.address(member)).remove(name).unwrap_or_default().parse()?)
+}
+
+/// It rises by one with each new leader.
+pub(crate) fn epoch(ensemble: &Ensemble) -> anyhow::Result<u64> {
+    Ok(counter(ensemble, 0, "zk_last_zxid")? >> 32)
 }

@@ -9,9 +9,18 @@ use zabra_types::{
 
 use crate::error::Tolerate;
 use crate::listing::into_page;
-use crate::recipes::Value;
 use crate::registry::Interest;
-use crate::{Client, Error, Watch};
+use crate::{Bytes, Client, Error, Stat, Watch};
+
+/// A znode's data and metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Value {
+    /// Its data.
+    pub data: Bytes,
+    /// Its metadata. What it says of children may be as old as the last change to the znode itself.
+    pub stat: Stat,
+}
 
 /// Which znodes a [`ChangeStream`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

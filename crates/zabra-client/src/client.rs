@@ -8,7 +8,7 @@ use zabra_types::{Acl, Identity, Permissions, Request, Response, SessionId, path
 use crate::calls::Call;
 use crate::registry::WatchKey;
 use crate::session::Session;
-use crate::{Bytes, Connector, Error, SessionState, SessionStates};
+use crate::{Bytes, Error, SessionState, SessionStates};
 
 /// A session with an ensemble, over TCP or with a node in this process.
 ///
@@ -42,16 +42,6 @@ impl Drop for Owner {
 }
 
 impl Client {
-    /// Connects to one of `hosts`, a ZooKeeper connect string such as `a:2181,b:2181/app`. Cancelling gives up.
-    pub async fn connect(hosts: &str) -> Result<Self, Error> {
-        Self::connector(hosts).connect().await
-    }
-
-    /// As [`connect`](Self::connect), with options.
-    pub fn connector(hosts: &str) -> Connector {
-        Connector::new(hosts)
-    }
-
     pub(crate) fn new(session: Arc<Session>) -> Self {
         Self {
             _owner: Some(Arc::new(Owner(session.clone()))),

@@ -4,6 +4,7 @@ use zabra_host::task::Spawner;
 use zabra_host::thread::start_executor;
 use zabra_types::Request;
 
+use crate::options::Options;
 use crate::tcp::TcpDialer;
 use crate::{Bytes, Client, Error, driver};
 
@@ -12,10 +13,7 @@ use crate::{Bytes, Client, Error, driver};
 #[must_use = "a connector does nothing until it connects"]
 pub struct Connector {
     hosts: String,
-    pub(crate) session_timeout: Duration,
-    pub(crate) connect_timeout: Option<Duration>,
-    pub(crate) max_request_bytes: usize,
-    pub(crate) credentials: Vec<Request>,
+    options: Options,
 }
 
 impl std::fmt::Debug for Connector {
@@ -24,44 +22,47 @@ impl std::fmt::Debug for Connector {
     }
 }
 
+impl Client {
+    /// Connects to one of `hosts`, a ZooKeeper connect string such as `a:2181,b:2181/app`. Cancelling gives up.
+    pub async fn connect(hosts: &str) -> Result<Self, Error> {
+        Self::connector(hosts).connect().await
+    }
+
+    /// As [`connect`](Self::connect), with options.
+    pub fn connector(hosts: &str) -> Connector {
+        let options = Options::new(Connector::DEFAULT_SESSION_TIMEOUT, 0xf_ffff);
+        Connector { hosts: hosts.to_owned(), options }
+    }
+}
+
 impl Connector {
     /// The session timeout that a client asks for unless told otherwise.
     pub const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
-    pub(crate) fn new(hosts: &str) -> Self {
-        Self {
-            hosts: hosts.to_owned(),
-            session_timeout: Self::DEFAULT_SESSION_TIMEOUT,
-            connect_timeout: None,
-            max_request_bytes: 0xf_ffff,
-            credentials: Vec::new(),
-        }
-    }
-
     /// Sets how long the session, and so its locks and ephemerals, outlives silence. The server may grant
     /// more or less: see [`Client::session_timeout`].
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
-        self.session_timeout = timeout;
+        self.options.session_timeout = timeout;
         self
     }
 
     /// Sets how long [`connect`](Self::connect) keeps trying. By default, for the session timeout.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.connect_timeout = Some(timeout);
+        self.options.connect_timeout = Some(timeout);
         self
     }
 
     /// Sets the longest request, for servers whose `jute.maxbuffer` is not the default of 1,048,575 bytes.
     /// A server hangs up on anything longer, so the client refuses it first.
     pub fn max_request_bytes(mut self, bytes: usize) -> Self {
-        self.max_request_bytes = bytes;
+        self.options.max_request_bytes = bytes;
         self
     }
 
     /// Authenticates every connection with the `digest` scheme.
     pub fn digest_auth(mut self, user: &str, password: &str) -> Self {
         let credential = Bytes::from(format!("{user}:{password}"));
-        self.credentials.push(Request::Auth { scheme: "digest".to_owned(), credential });
+        self.options.credentials.push(Request::Auth { scheme: "digest".to_owned(), credential });
         self
     }
 
@@ -71,9 +72,9 @@ impl Connector {
         let (hosts, chroot) = self.hosts.split_at(self.hosts.find('/').unwrap_or(self.hosts.len()));
         let dialer = Box::new(TcpDialer::new(hosts)?);
         let (sender, prepared) = tokio::sync::oneshot::channel();
-        let connector = self.clone();
+        let options = self.options.clone();
         let drive = async move || {
-            let (client, driving) = driver::prepare(dialer, Spawner::current(), &connector);
+            let (client, driving) = driver::prepare(dialer, Spawner::current(), &options);
             drop(sender.send(client));
             driving.await;
             || {}

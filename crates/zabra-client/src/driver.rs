@@ -7,9 +7,10 @@ use zabra_host::entropy::random;
 use zabra_host::task::Spawner;
 use zabra_host::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::dialer::{DialError, Dialed, Dialer};
+use crate::options::Options;
 use crate::session::Session;
-use crate::transport::{DialError, Dialed, Dialer};
-use crate::{Client, Connector, SessionState};
+use crate::{Client, SessionState};
 
 /// The pause after every server has been tried. It doubles up to the longest.
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(10);
@@ -22,11 +23,11 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) fn prepare(
     dialer: Box<dyn Dialer>,
     spawner: Spawner,
-    connector: &Connector,
+    options: &Options,
 ) -> (Client, impl Future<Output = ()> + Send + use<>) {
-    let session = Arc::new(Session::new(spawner, connector));
-    let driver = Driver { session: session.clone(), dialer, asked_timeout: connector.session_timeout };
-    (Client::new(session), driver.run(connector.connect_timeout.unwrap_or(connector.session_timeout)))
+    let session = Arc::new(Session::new(spawner, options));
+    let driver = Driver { session: session.clone(), dialer, asked_timeout: options.session_timeout };
+    (Client::new(session), driver.run(options.connect_timeout.unwrap_or(options.session_timeout)))
 }
 
 struct Driver {

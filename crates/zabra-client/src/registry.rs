@@ -5,7 +5,17 @@ use std::collections::{HashMap, HashSet};
 use tokio::sync::{mpsc, oneshot};
 use zabra_types::{Code, EventKind, Request, Response, WatchEvent, WatchSet, Zxid, path};
 
-use crate::{Error, Notice};
+use crate::Error;
+
+/// What a [`WatchStream`](crate::WatchStream) has to tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// Something changed.
+    Event(WatchEvent),
+    /// Events may have been missed, during a reconnect or because the reader fell 65,536 behind. The watch
+    /// goes on; read again whatever depends on it.
+    Missed,
+}
 
 /// The longest setWatches request, as in the Java client.
 const SET_WATCHES_BYTES: usize = 128 << 10;

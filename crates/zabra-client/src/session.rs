@@ -12,8 +12,9 @@ use zabra_types::{Code, Inbox, Line, Reply, Request, SessionId, WatchEvent, Zxid
 use zabra_wire::{ConnectRequest, ConnectResponse, PING_XID};
 
 use crate::calls::{Answer, Call, Calls};
+use crate::options::Options;
 use crate::registry::Registry;
-use crate::{Connector, Error, SessionState, SessionStates};
+use crate::{Error, SessionState, SessionStates};
 
 /// A stretch of time for which the session is known to have lived without a break. Locks are held in one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,17 +61,17 @@ pub(crate) struct SessionInner {
 }
 
 impl Session {
-    pub(crate) fn new(spawner: Spawner, connector: &Connector) -> Self {
+    pub(crate) fn new(spawner: Spawner, options: &Options) -> Self {
         let inner = SessionInner {
             state: SessionState::Disconnected,
             id: 0,
             password: Vec::new(),
-            timeout: connector.session_timeout,
+            timeout: options.session_timeout,
             last_zxid: 0,
 
             connection: 0,
-            calls: Calls::new(connector.max_request_bytes),
-            credentials: connector.credentials.clone(),
+            calls: Calls::new(options.max_request_bytes),
+            credentials: options.credentials.clone(),
             watches: Registry::default(),
             ping_sent: None,
             assured_until: None,
@@ -79,7 +80,7 @@ impl Session {
         };
         Self {
             spawner,
-            max_request_bytes: connector.max_request_bytes,
+            max_request_bytes: options.max_request_bytes,
             line: Mutex::new(None),
             inner: Mutex::new(inner),
             tenure: watch::Sender::new(Tenure(0)),

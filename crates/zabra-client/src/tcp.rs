@@ -16,7 +16,7 @@ use zabra_wire::{
     encode_request, split_frame,
 };
 
-use crate::transport::{DialError, Dialed, Dialer};
+use crate::dialer::{DialError, Dialed, Dialer};
 use crate::{Bytes, Error};
 
 const DEFAULT_PORT: u16 = 2181;

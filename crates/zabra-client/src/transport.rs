@@ -3,44 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use tokio::sync::OwnedMutexGuard;
 use zabra_host::task::Spawner;
-use zabra_types::{Inbox, Line};
-use zabra_wire::{ConnectRequest, ConnectResponse};
+use zabra_wire::ConnectRequest;
 
-use crate::{Client, Connector, Error, driver};
-
-/// Makes connections, each time to the next server that might take one.
-pub trait Dialer: Send + 'static {
-    /// How many servers there are to try.
-    fn servers(&self) -> usize;
-
-    /// Connects and shakes hands. Whatever the server says afterwards goes to `inbox`.
-    fn dial(
-        &mut self,
-        request: ConnectRequest,
-        inbox: Arc<dyn Inbox>,
-    ) -> BoxFuture<'_, Result<Dialed, DialError>>;
-}
-
-/// A connection with a session.
-pub struct Dialed {
-    /// The server's side of the handshake.
-    pub response: ConnectResponse,
-    /// Takes requests.
-    pub line: Arc<dyn Line>,
-    /// Keeps the connection going, and says why when it has ended. Dropping it hangs up.
-    pub running: BoxFuture<'static, String>,
-}
-
-/// Why there is no connection.
-pub enum DialError {
-    /// The server says that the session is over.
-    Expired,
-    /// Anything else, in words.
-    Failed(String),
-}
+pub use crate::dialer::{DialError, Dialed, Dialer};
+use crate::options::Options;
+use crate::{Client, Error, driver};
 
 /// Starts a client on `spawner`, and waits for its first session.
 pub async fn connect_through(
@@ -49,8 +18,8 @@ pub async fn connect_through(
     session_timeout: Duration,
     max_request_bytes: usize,
 ) -> Result<Client, Error> {
-    let connector = Connector::new("").session_timeout(session_timeout).max_request_bytes(max_request_bytes);
-    let (client, driving) = driver::prepare(Box::new(dialer), spawner.clone(), &connector);
+    let options = Options::new(session_timeout, max_request_bytes);
+    let (client, driving) = driver::prepare(Box::new(dialer), spawner.clone(), &options);
     spawner.detach(driving);
     client.first_session().await.map(|()| client)
 }

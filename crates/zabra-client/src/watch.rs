@@ -9,7 +9,7 @@ use zabra_types::{Read, Request, Response, Stat, WatchEvent, WatchKind, WatchMod
 
 use crate::calls::Call;
 use crate::reads::{into_children, into_data, into_stat};
-use crate::registry::{Interest, Sink, WatchKey};
+use crate::registry::{Interest, Notice, Sink, WatchKey};
 use crate::{Bytes, Client, Error};
 
 /// A watch's place in its client. Dropping it removes the watch, there and on the server.
@@ -52,16 +52,6 @@ impl Future for Watch {
         let fired = std::task::ready!(self.event.poll_unpin(context)).unwrap_or(Err(Error::Closed));
         Poll::Ready(fired.map(|event| self.registration.relative(event)))
     }
-}
-
-/// What a [`WatchStream`] has to tell.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
-    /// Something changed.
-    Event(WatchEvent),
-    /// Events may have been missed, during a reconnect or because the reader fell 65,536 behind. The watch
-    /// goes on; read again whatever depends on it.
-    Missed,
 }
 
 /// Every change to a znode or a subtree, through reconnects and new sessions, until the client is closed.

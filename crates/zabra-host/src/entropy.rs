@@ -2,16 +2,8 @@
 
 use std::io;
 
-use crate::host;
-
-/// A host's source of random numbers.
-pub trait Entropy {
-    /// Fills `bytes` with bits that nobody can guess.
-    fn fill_secret(&self, bytes: &mut [u8]) -> io::Result<()>;
-
-    /// A number that is unlikely to repeat on any machine, and need not be secret.
-    fn random(&self) -> u64;
-}
+use crate::current::host;
+pub use crate::interface::entropy::Entropy;
 
 /// Bytes that nobody can guess.
 pub fn secret_bytes<const N: usize>() -> io::Result<[u8; N]> {

@@ -1,9 +1,7 @@
 //! Running futures side by side, and blocking work beside them.
 
-use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
@@ -12,23 +10,8 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
 pub use tokio::task::yield_now;
 
-use crate::host;
-
-/// A host's way of running tasks. It means the executor that the calling task runs on.
-pub trait Executor {
-    /// Runs `task` until it ends or the executor does.
-    fn spawn(&self, task: BoxFuture<'static, ()>);
-
-    /// A way to do the same later, from any thread.
-    fn spawner(&self) -> Spawner;
-
-    /// Runs `work`, which waits for the disk, where it holds up no task.
-    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);
-}
-
-/// Starts tasks on one executor, from any thread.
-#[derive(Clone)]
-pub struct Spawner(pub Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>);
+use crate::current::host;
+pub use crate::interface::executor::{Executor, Spawner};
 
 impl Spawner {
     /// The one for the executor that the calling task runs on.
@@ -46,12 +29,6 @@ impl Spawner {
     /// As [`detach`].
     pub fn detach(&self, work: impl Future<Output: Send> + Send + 'static) {
         self.0(Box::pin(work.map(drop)));
-    }
-}
-
-impl fmt::Debug for Spawner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Spawner")
     }
 }
 
@@ -76,7 +53,8 @@ pub struct Task<T> {
 
 impl<T: Send + 'static> Task<T> {
     fn of(work: impl Future<Output = T> + Send + 'static) -> (Self, BoxFuture<'static, ()>) {
-        let ((sender, result), (abort, registration)) = (oneshot::channel(), AbortHandle::new_pair());
+        let (sender, result) = oneshot::channel();
+        let (abort, registration) = AbortHandle::new_pair();
         // `map` drops the work before the result is sent, so whoever has the result knows that the work holds nothing.
         let running = Abortable::new(AssertUnwindSafe(work).catch_unwind(), registration).map(|outcome| {
             if let Ok(outcome) = outcome {

@@ -6,8 +6,17 @@ use std::rc::Rc;
 use zabra_tree::{CONFIG_PATH, Lifetime, Meta, Node, NodeId, Session, Tree, TreeBuilder};
 use zabra_types::{Acl, NodeKind, SessionId, Zxid, path};
 
-use crate::LeftOut;
 use crate::password::password_of;
+
+/// A znode that is in ZooKeeper's files and is not imported, because ZooKeeper too would drop it as it starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Its path.
+    pub path: String,
+    /// Why, in words.
+    pub reason: String,
+}
 
 /// How ZooKeeper marks the special kinds of znode in the field for an ephemeral's owner.
 pub(crate) const CONTAINER_OWNER: i64 = i64::MIN;

@@ -16,6 +16,7 @@ use zabra_tree::Tree;
 use zabra_types::Zxid;
 
 use crate::draft::Draft;
+pub use crate::draft::LeftOut;
 use crate::input::Fault;
 
 /// Why ZooKeeper's data cannot be imported.
@@ -30,16 +31,6 @@ pub struct ImportError {
 
 fn error_in(path: &Path, detail: impl ToString) -> ImportError {
     ImportError { path: path.to_owned(), detail: detail.to_string() }
-}
-
-/// A znode that is in ZooKeeper's files and is not imported, because ZooKeeper too would drop it as it starts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LeftOut {
-    /// Its path.
-    pub path: String,
-    /// Why, in words.
-    pub reason: String,
 }
 
 /// What a ZooKeeper server held.

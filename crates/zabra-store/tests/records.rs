@@ -18,7 +18,7 @@ impl Replica {
         let Ok(Outcome::Attached(session)) = tree.apply(&Caller::default(), 0, open, &mut Vec::new()) else {
             panic!("no session");
         };
-        Self(tree, Caller { session: session.id, ..Caller::default() })
+        Self(tree, Caller { session, ..Caller::default() })
     }
 
     /// With the built-in znodes in slots 0 to 2, and these parents and names from slot 3 on.

@@ -10,7 +10,8 @@ use ipnet::IpNet;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zabra_types::{Acl, Code, Identity, Permissions, SessionId};
 
-use crate::ConnectionId;
+/// Names one client connection among all that the ensemble has had.
+pub type ConnectionId = u64;
 
 /// Roughly the memory that a list, and each of its entries, takes beside the strings.
 const OVERHEAD_BYTES: usize = 192;

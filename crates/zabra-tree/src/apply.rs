@@ -1,12 +1,12 @@
 //! Transactions: the only way a tree changes.
 
-use zabra_types::{Code, MultiFailure, Op, OpResult, SessionId};
+use zabra_types::{Code, Op, SessionId};
 
 use crate::history::{Deed, Fences};
 use crate::write::Edit;
 use crate::{
     CONFIG_PATH, Caller, Change, ConnectionId, EARLIER_TIMEOUT_VERSION, KEPT_EPOCH_VERSION, Lifetime, NodeId,
-    PASSWORD_BYTES, Session, Tree,
+    Outcome, PASSWORD_BYTES, Session, Tree,
 };
 
 /// One step of the replicated log, carried out for a [`Caller`].
@@ -35,21 +35,6 @@ pub enum Txn {
     CloseSession,
     /// Deletes a container or TTL znode, if its time is still up.
     Reap { path: String },
-}
-
-/// What a transaction came to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// The result of a write.
-    Written(OpResult),
-    /// The results of a multi.
-    Multi(Result<Vec<OpResult>, MultiFailure>),
-    /// This session now belongs to the caller's connection.
-    Attached(Session),
-    /// The caller's session is over.
-    Closed,
-    /// There is nothing to tell.
-    Done,
 }
 
 impl Tree {
@@ -95,9 +80,10 @@ impl Tree {
             Txn::Multi(ops) => Ok(Outcome::Multi(edit.atomically(ops))),
             Txn::Sync => Ok(Outcome::Done),
             Txn::OpenSession { timeout_ms, password } => {
-                let session = Session::new(self.unused_session_id(), timeout_ms, password, caller.connection);
-                self.sessions.insert_at(self.sessions.records.vacant_slot(), session.clone());
-                Ok(Outcome::Attached(session))
+                let id = self.unused_session_id();
+                let session = Session::new(id, timeout_ms, password, caller.connection);
+                self.sessions.insert_at(self.sessions.records.vacant_slot(), session);
+                Ok(Outcome::Attached(id))
             }
             Txn::ResumeSession { timeout_ms, password, holder } => {
                 let known = self.session(caller.session).filter(|session| session.has_password(&password));
@@ -110,8 +96,8 @@ impl Tree {
                 let earlier_timeout_ms = if is_shortened { longest_ms } else { 0 };
                 let session =
                     Session { timeout_ms, earlier_timeout_ms, connection: caller.connection, ..known };
-                self.sessions.update(session.id, |stored| *stored = session.clone());
-                Ok(Outcome::Attached(session))
+                self.sessions.update(caller.session, |stored| *stored = session);
+                Ok(Outcome::Attached(caller.session))
             }
             Txn::ForgetEarlierTimeout => {
                 self.sessions.update(caller.session, |session| session.earlier_timeout_ms = 0);

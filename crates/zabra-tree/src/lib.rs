@@ -4,6 +4,7 @@
 //! slot that each znode occupies, which [`Tree::digest`] lets their owners confirm.
 
 mod acl;
+mod allowance;
 mod apply;
 mod arena;
 mod children;
@@ -12,6 +13,7 @@ mod image;
 mod index;
 mod listing;
 mod node;
+mod outcome;
 mod quota;
 mod read;
 mod replies;
@@ -22,14 +24,15 @@ mod version;
 mod watches;
 mod write;
 
-pub use acl::{AclList, Caller, parse_ip_range};
-pub use apply::{Outcome, Txn};
+pub use acl::{AclList, Caller, ConnectionId, parse_ip_range};
+pub use apply::Txn;
 pub use arena::{PAGE_SLOTS, Page};
 pub use history::{Change, History};
 pub use image::{Extent, Frozen, Inconsistent, TreeBuilder};
 pub use node::{Lifetime, Meta, Node, NodeId};
+pub use outcome::Outcome;
 pub use replies::Replies;
-pub use session::{ConnectionId, PASSWORD_BYTES, Session};
+pub use session::{PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
 pub use version::{EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LATEST_VERSION, Version};
 pub use watches::{ByConnection, Watches};

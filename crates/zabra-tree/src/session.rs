@@ -7,10 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zabra_types::SessionId;
 
 use crate::arena::{Arena, Fingerprint};
-use crate::{NodeId, Replies};
-
-/// Names one client connection among all that the ensemble has had.
-pub type ConnectionId = u64;
+use crate::{ConnectionId, NodeId, Replies};
 
 /// The length of a session's password.
 pub const PASSWORD_BYTES: usize = 16;

@@ -5,30 +5,6 @@ use zabra_types::{Code, Create, NodeKind, OpResult, Permissions, path};
 use crate::NodeId;
 use crate::write::{Edit, require_valid};
 
-/// The most znodes that such operations may touch in one transaction, and the most bytes of paths.
-const MAX_ZNODES: usize = 100_000;
-const MAX_PATH_BYTES: usize = 16 << 20;
-
-/// What is left of those limits.
-pub(crate) struct Allowance {
-    znodes: usize,
-    path_bytes: usize,
-}
-
-impl Default for Allowance {
-    fn default() -> Self {
-        Self { znodes: MAX_ZNODES, path_bytes: MAX_PATH_BYTES }
-    }
-}
-
-impl Allowance {
-    fn spend(&mut self, path_bytes: usize) -> Result<(), Code> {
-        let left = self.znodes.checked_sub(1).zip(self.path_bytes.checked_sub(path_bytes));
-        (self.znodes, self.path_bytes) = left.ok_or(Code::QuotaExceeded)?;
-        Ok(())
-    }
-}
-
 impl Edit<'_> {
     /// The parents are persistent and empty, and take the new znode's ACL.
     pub(crate) fn create_all(&mut self, mut create: Create) -> Result<OpResult, Code> {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use zabra_types::{ANY_VERSION, Acl, Code, Create, MultiFailure, NodeKind, Op, OpResult, Permissions, path};
 
+use crate::allowance::Allowance;
 use crate::history::{Deed, Fences, Parent};
 use crate::quota::{Quota, Usage};
-use crate::subtree::Allowance;
 use crate::tree::BUILT_IN_PATHS;
 use crate::{AclList, Caller, Change, Lifetime, Meta, Node, NodeId, Tree};
 

@@ -17,7 +17,7 @@ impl Session {
         let mut session = Self { tree: Tree::default(), caller: Caller::default() };
         let opened = session.apply(Txn::OpenSession { timeout_ms: 1000, password: [1; 16] });
         let Ok(Outcome::Attached(opened)) = opened else { panic!("no session: {opened:?}") };
-        session.caller.session = opened.id;
+        session.caller.session = opened;
         session
     }
 

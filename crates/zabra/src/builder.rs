@@ -7,7 +7,7 @@ use std::time::Duration;
 use zabra_consensus::{Config, Secret, SecretTooShort};
 use zabra_tree::{FIRST_VERSION, LATEST_VERSION};
 
-use crate::runner::Plan;
+use crate::plan::Plan;
 use crate::{Member, Node, NodeError, Settings};
 
 /// How long a blank node that lists only itself waits for an existing ensemble to claim it, before it founds one.
@@ -46,6 +46,13 @@ impl fmt::Debug for Builder {
             .field("id", &self.id)
             .field("data_dir", &self.data_dir)
             .finish_non_exhaustive()
+    }
+}
+
+impl Node {
+    /// Describes the member `id`, whose files go under `data_dir`.
+    pub fn builder(id: u64, data_dir: impl Into<PathBuf>) -> Builder {
+        Builder::new(id, data_dir.into())
     }
 }
 

@@ -41,7 +41,9 @@ mod listeners;
 mod member;
 mod node;
 mod node_error;
+mod plan;
 mod runner;
+mod seed;
 mod seeding;
 pub mod testing;
 
@@ -52,7 +54,7 @@ pub use import::{ImportReport, LeftOut, check_import};
 pub use member::Member;
 pub use node::{Node, generate_secret};
 pub use node_error::{NodeError, NodeErrorKind};
-pub use seeding::Contents;
+pub use seed::Contents;
 #[doc(inline)]
 pub use zabra_client::{
     Acl, Bytes, Change, ChangeKind, ChangeStream, Client, Code, Connector, CreateMode, Created, Detail,

@@ -2,7 +2,7 @@
 
 use zabra_host::net::{Listener, listen};
 
-use crate::runner::Plan;
+use crate::plan::Plan;
 use crate::{NodeError, NodeErrorKind};
 
 pub(crate) struct Listeners {

@@ -1,6 +1,5 @@
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +12,9 @@ use zabra_server::Server;
 use zabra_wire::ConnectRequest;
 
 use crate::in_process::NodeDialer;
-use crate::runner::{self, Plan, Started, Stop};
-use crate::{Builder, Client, Connector, Error, MemberStatus, NodeError, NodeErrorKind};
+use crate::plan::Plan;
+use crate::runner::{self, Started, Stop};
+use crate::{Client, Connector, Error, MemberStatus, NodeError, NodeErrorKind};
 
 /// One member of an ensemble, running inside this process.
 ///
@@ -47,14 +47,10 @@ pub fn generate_secret() -> Result<String, NodeError> {
 }
 
 impl Node {
-    /// Describes the member `id`, whose files go under `data_dir`.
-    pub fn builder(id: u64, data_dir: impl Into<PathBuf>) -> Builder {
-        Builder::new(id, data_dir.into())
-    }
-
     pub(crate) async fn start(plan: Plan) -> Result<Self, NodeError> {
         let id = plan.config.id;
-        let ((started_sender, started), (stop, stop_receiver)) = (oneshot::channel(), oneshot::channel());
+        let (started_sender, started) = oneshot::channel();
+        let (stop, stop_receiver) = oneshot::channel();
         let (ended, ending) = watch::channel(None);
         runner::start(plan, started_sender, stop_receiver, move |outcome| {
             drop(ended.send_replace(Some(outcome)))
@@ -107,7 +103,7 @@ impl Node {
         self.started.peer_address
     }
 
-    /// Where stock clients connect, if there is a [listener](Builder::client_listener).
+    /// Where stock clients connect, if there is a [listener](crate::Builder::client_listener).
     pub fn client_address(&self) -> Option<SocketAddr> {
         self.started.client_address
     }

@@ -9,29 +9,17 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::Closer;
-use zabra_consensus::{Config, Consensus, Failure, MemberFiles, ProposalQueue};
+use zabra_consensus::{Consensus, Failure, MemberFiles, ProposalQueue};
 use zabra_host::task::{Spawner, Tasks};
 use zabra_host::thread::start_executor;
-use zabra_server::{Ports, Replica, Server, Settings};
+use zabra_server::{Ports, Replica, Server};
 use zabra_store::DataDirectory;
 
 #[cfg(feature = "import")]
 use crate::import::import_if_due;
 use crate::listeners::Listeners;
+use crate::plan::Plan;
 use crate::{NodeError, NodeErrorKind};
-
-/// A checked description of a node.
-pub(crate) struct Plan {
-    pub(crate) config: Config,
-    pub(crate) settings: Settings,
-    pub(crate) peer_listener: Option<String>,
-    pub(crate) client_listener: Option<String>,
-    pub(crate) http_listener: Option<String>,
-    pub(crate) is_http_optional: bool,
-    #[cfg(feature = "tls")]
-    pub(crate) tls: Option<Arc<zabra_server::ClientTls>>,
-    pub(crate) threads: usize,
-}
 
 /// What the host holds of a node that has started.
 pub(crate) struct Started {
@@ -117,7 +105,7 @@ async fn serve(
                 return Ok(());
             }
         };
-        give_up(&server, data.storage, failure).await.map_err(NodeError::from_failure)?;
+        give_up(&server, data.files, failure).await.map_err(NodeError::from_failure)?;
         // Until the data is open again, the old server says on every port that it is not serving, and why.
         let Some(reopened) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
         tasks.shut_down().await;
@@ -140,12 +128,12 @@ async fn shut_down(server: &Server, clients: &Clients, how: Stop) {
 
 /// Stops a member that has failed. If starting over can heal it, this prepares the files for that, and otherwise it
 /// returns the failure.
-async fn give_up(server: &Server, storage: MemberFiles, failure: Failure) -> Result<(), Failure> {
+async fn give_up(server: &Server, files: MemberFiles, failure: Failure) -> Result<(), Failure> {
     server.stop_serving();
     let prepared = match &failure {
-        Failure::Distrusted(cause) => storage.distrust(cause),
-        Failure::OlderCopy(lack) => storage.mark_as_older_copy(lack),
-        Failure::Superseded(_) => storage.abandon(),
+        Failure::Distrusted(cause) => files.distrust(cause),
+        Failure::OlderCopy(lack) => files.mark_as_older_copy(lack),
+        Failure::Superseded(_) => files.abandon(),
         _ => Err(failure.clone()),
     };
     if prepared.is_ok() {
@@ -158,7 +146,7 @@ async fn give_up(server: &Server, storage: MemberFiles, failure: Failure) -> Res
 
 /// A member's open files, and the tree that has been loaded from them.
 struct Data {
-    storage: MemberFiles,
+    files: MemberFiles,
     replica: Arc<Replica>,
     proposals: Arc<ProposalQueue>,
 }
@@ -176,7 +164,7 @@ impl Data {
             opened = MemberFiles::open(&plan.config, directory.clone(), &*replica) => opened,
             _ = stop => return Ok(None),
         };
-        Ok(Some(Self { storage: opened.map_err(NodeError::from_failure)?, replica, proposals }))
+        Ok(Some(Self { files: opened.map_err(NodeError::from_failure)?, replica, proposals }))
     }
 
     /// Replicates the data and serves it, for as long as `tasks` run.
@@ -186,13 +174,13 @@ impl Data {
         listeners: &Listeners,
         tasks: &mut Tasks,
     ) -> Result<Arc<Server>, NodeError> {
-        let Self { storage, replica, proposals } = self;
+        let Self { files, replica, proposals } = self;
         let ports = Ports::plain(listeners.clients.clone());
         #[cfg(feature = "tls")]
         let ports = Ports { secure: listeners.tls_clients.clone(), tls: plan.tls.clone(), ..ports };
         let peers = listeners.peers.clone();
         let consensus =
-            Consensus::start(&plan.config, storage, peers, replica.clone(), proposals.clone(), tasks).await;
+            Consensus::start(&plan.config, files, peers, replica.clone(), proposals.clone(), tasks).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
         let server = Server::start(plan.config.clone(), replica.clone(), consensus, ports, tasks);
         #[cfg(feature = "http")]
@@ -218,21 +206,4 @@ fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeE
         ))),
         None => Ok(()),
     }
-}
-
-/// Runs work that blocks on files, away from the host's executor.
-pub(crate) async fn on_own_thread<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
-) -> Result<T, NodeError> {
-    let (sender, outcome) = oneshot::channel();
-    let main = async || {
-        let outcome = work.await;
-        || drop(sender.send(outcome))
-    };
-    start_executor("zabra".to_owned(), 1, main)
-        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
-    outcome
-        .await
-        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?
-        .map_err(NodeError::from_failure)
 }

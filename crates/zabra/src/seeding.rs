@@ -6,42 +6,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
 use zabra_consensus::{Config, Failure, MemberFiles};
 use zabra_host::entropy::secret_bytes;
+use zabra_host::thread::start_executor;
 use zabra_proto::Head;
 use zabra_server::Replica;
-use zabra_store::records::{decode_tree, encode_tree};
+use zabra_store::records::decode_tree;
 use zabra_store::{DataDirectory, snapshot};
-use zabra_tree::{Extent, KEPT_EPOCH_VERSION, Tree};
+use zabra_tree::{KEPT_EPOCH_VERSION, Tree};
 
-use crate::runner::on_own_thread;
-use crate::{Builder, NodeError, Settings, Zxid};
-
-/// What some old data holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Contents {
-    /// The last write in it.
-    pub zxid: Zxid,
-    /// Its znodes, the built-in ones included.
-    pub znodes: usize,
-    /// Its sessions.
-    pub sessions: usize,
-    /// The term and index of the last log entry in it, unless it is ZooKeeper's. Of two members' data, the one with the
-    /// higher position is the more advanced, whatever the zxids say.
-    pub log_position: Option<(u64, u64)>,
-}
-
-impl Contents {
-    pub(crate) fn of(tree: &Tree) -> Self {
-        Self {
-            zxid: tree.zxid(),
-            znodes: tree.totals().znodes,
-            sessions: tree.totals().sessions,
-            log_position: None,
-        }
-    }
-}
+use crate::seed::{Contents, save_seed};
+use crate::{Builder, NodeError, NodeErrorKind, Settings};
 
 impl Builder {
     /// Prepares this member, whose data directory must be empty, to start a new ensemble from a backup.
@@ -123,9 +99,19 @@ fn plant(config: &Config, directory: &DataDirectory, old: OldData) -> Result<Con
     Ok(contents)
 }
 
-/// `head` says where the tree is from, which decides among the members' seeds.
-pub(crate) fn save_seed(directory: &DataDirectory, mut tree: Tree, head: Head) -> Result<(), Failure> {
-    let (machine, pages) = encode_tree(tree.freeze(Extent::Whole));
-    drop(tree);
-    Ok(snapshot::save(&directory.seed_path(), &Head { machine, ..head }, pages)?)
+/// Runs work that blocks on files, away from the host's executor.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+) -> Result<T, NodeError> {
+    let (sender, outcome) = oneshot::channel();
+    let main = async || {
+        let outcome = work.await;
+        || drop(sender.send(outcome))
+    };
+    start_executor("zabra".to_owned(), 1, main)
+        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?;
+    outcome
+        .await
+        .map_err(|error| NodeError::new(NodeErrorKind::Internal, error))?
+        .map_err(NodeError::from_failure)
 }

@@ -7,9 +7,13 @@
 
 mod connection;
 pub mod history;
+mod inference;
 mod judge;
+#[cfg(test)]
+mod judge_tests;
 mod session;
 mod verdict;
+mod workload;
 pub mod workloads;
 
 pub use judge::judge;

@@ -22,14 +22,15 @@ enum Start {
 }
 
 fn start(cluster: &mut Cluster<'_>) -> anyhow::Result<Start> {
-    cluster.start(0)?;
-    let (node, deadline) = (&mut cluster.members[0], Instant::now() + PATIENCE);
+    cluster.start(0);
+    let (node, deadline) = (&mut cluster.ensemble.members[0], Instant::now() + PATIENCE);
     while Instant::now() < deadline {
         if let Some(status) = node.take_exit() {
-            let last_words = node.output_of_last_run().lines().last().unwrap_or_default().to_owned();
+            let last_words =
+                node.outputs().next_back().unwrap_or_default().lines().last().unwrap_or_default().to_owned();
             return Ok(Start::Stopped { code: status.code(), last_words });
         }
-        if let Ok(client) = Client::connect(node.client_address) {
+        if let Ok(client) = Client::connect(node.layout.client_address) {
             return Ok(Start::Serving(Box::new(client)));
         }
         thread::sleep(Duration::from_millis(20));
@@ -61,8 +62,8 @@ pub(crate) fn damage_a_single_node(
         let create: Request = request::create(request::node(&format!("/{number}"), contents(number)));
         client.try_call(create)?.result.context("a single node refused a write")?;
     }
-    cluster.members[0].kill();
-    let data_dir = cluster.members[0].data_dir();
+    cluster.ensemble.members[0].kill();
+    let data_dir = cluster.ensemble.layout(0).data_dir.clone();
     let read = |file: std::path::PathBuf| std::fs::read(&file).map(|contents| (file, contents));
     let intact = damage::files_under(&data_dir).into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
     for round in 0..8 {
@@ -84,8 +85,8 @@ pub(crate) fn damage_a_single_node(
         };
         let record = if is_kept { Recorder::kept } else { Recorder::broken };
         record(recorder, Promise::DamageIsNeverServed, format!("after {how}, a single node {outcome}"));
-        cluster.members[0].kill();
-        cluster.members[0].wipe()?;
+        cluster.ensemble.members[0].kill();
+        cluster.wipe(0)?;
         for (file, contents) in &intact {
             std::fs::create_dir_all(file.parent().unwrap_or(&data_dir))?;
             std::fs::write(file, contents)?;

@@ -8,18 +8,13 @@ use fastrand::Rng;
 use tokio::runtime::Runtime;
 use zabra::{Admin, AdminError, MemberRole, MemberStatus};
 use zabra_checks::Promise;
-use zabra_checks::history::{Record, Recorder};
+use zabra_checks::history::Recorder;
 use zabra_harness::Signal;
 
-use crate::cluster::{Cluster, Member, SECRET};
-use crate::faults::Fault;
-use crate::probe;
+use crate::cluster::Cluster;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const ADMIN_PATIENCE: Duration = Duration::from_secs(4);
-
-/// How long a majority has to take a sync while the rest is out of reach: time for many elections.
-const MAJORITY_PATIENCE_MS: u64 = 10_000;
 
 /// How a process ends at a crash point.
 pub(crate) const CRASH_POINT_EXIT_CODE: i32 = 86;
@@ -56,104 +51,69 @@ impl<'a> Nemesis<'a> {
         let mut fragile = cluster.all();
         random.shuffle(&mut fragile);
         fragile.truncate(fragile.len() / 2);
-        let conditions = vec![Condition::default(); cluster.members.len()];
+        let conditions = vec![Condition::default(); cluster.ensemble.members.len()];
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self { cluster, recorder, random, conditions, fragile, has_removed_a_member: false, runtime })
     }
 
-    /// Strikes with each of `faults`, lets them work, and heals them all. Says whether any struck.
-    pub(crate) fn episode(&mut self, faults: &[&Fault]) -> anyhow::Result<bool> {
-        // ZooKeeper's sync asks no quorum, so there it would show nothing.
-        let must_progress = matches!(faults, [fault] if fault.spares_a_majority)
-            && !self.cluster.setup.target.is_zookeeper()
-            && self.is_whole();
-        let mut struck = Vec::new();
-        for fault in faults {
-            let start = self.recorder.now();
-            struck.extend((fault.strike)(self)?.map(|detail| (fault.name.to_owned(), start, detail)));
-        }
-        let hold_ms = faults.iter().map(|fault| self.random.u64(fault.hold_ms.clone())).max();
-        self.wait(hold_ms.unwrap_or(0));
-        // Only now, when those that are cut off have had time to disturb the rest.
-        if must_progress && let [(kind, _, detail)] = struck.as_slice() {
-            self.demand_a_sync(&format!("{kind} ({detail})"));
-        }
-        let (end, has_struck) = (self.recorder.now(), !struck.is_empty());
-        for (kind, start, detail) in struck {
-            self.recorder.record(Record::Fault { kind, start, end, detail });
-        }
-        self.heal().map(|()| has_struck)
-    }
-
-    /// Some member must get a sync through the log while `fault` lasts.
-    fn demand_a_sync(&mut self, fault: &str) {
-        let first = probe::sync_through_any(&self.cluster.client_addresses());
-        self.wait_until(MAJORITY_PATIENCE_MS, |_| first.get().is_some());
-        match first.get() {
-            Some(member) => {
-                let detail = format!("member {} took a sync during {fault}", member + 1);
-                self.recorder.kept(Promise::Progress, detail);
-            }
-            None if self.cluster.members.iter().all(Member::is_up) => {
-                let detail = format!("no member took a sync in {MAJORITY_PATIENCE_MS} ms of {fault}");
-                self.recorder.broken(Promise::Progress, detail);
-            }
-            // One that came upon old damage may have taken the majority with it. Exits are judged apart.
-            None => {}
-        }
-    }
-
-    fn heal(&mut self) -> anyhow::Result<()> {
-        self.cluster.network.heal();
+    pub(crate) fn heal(&mut self) -> anyhow::Result<()> {
+        self.cluster.ensemble.links.heal();
         self.conditions.iter_mut().for_each(|condition| condition.has_a_failing_disk = false);
-        for member in &mut self.cluster.members {
-            member.disk.heal()?;
-            member.disarm()?;
-            member.signal(Signal::CONT);
+        for member in self.cluster.all() {
+            self.cluster.disks[member].heal()?;
+            self.cluster.disarm(member)?;
+            self.cluster.ensemble.members[member].signal(Signal::CONT);
         }
-        self.revive()
-    }
-
-    /// Starts the members that are down, and adds those that were removed.
-    fn revive(&mut self) -> anyhow::Result<()> {
-        self.notice_exits();
-        self.cluster.all().into_iter().try_for_each(|member| self.start(member))?;
-        let Some(status) = self.has_removed_a_member.then(|| self.status()).flatten() else { return Ok(()) };
-        let present: BTreeSet<u64> = status.iter().map(|member| member.id).collect();
-        for member in self.cluster.members.iter().filter(|member| !present.contains(&(member.id as u64))) {
-            // Members fall back on the recorded address. Nobody listens on this one, so none evades its proxy.
-            let record = zabra::Member::new(member.id as u64, member.peer_ports[1].to_string());
-            self.administer(async |admin| admin.add_member(record).await);
-        }
+        self.revive();
         Ok(())
     }
 
-    pub(crate) fn start(&mut self, member: usize) -> anyhow::Result<()> {
-        if !self.cluster.members[member].is_up() {
+    /// Starts the members that are down, and adds those that were removed.
+    fn revive(&mut self) {
+        self.notice_exits();
+        self.cluster.all().into_iter().for_each(|member| self.start(member));
+        let Some(status) = self.has_removed_a_member.then(|| self.status()).flatten() else { return };
+        let present: BTreeSet<u64> = status.iter().map(|member| member.id).collect();
+        for member in self
+            .cluster
+            .ensemble
+            .members
+            .iter()
+            .filter(|member| !present.contains(&(member.layout.id as u64)))
+        {
+            // Members fall back on the recorded address. Nobody listens on this one, so none evades its proxy.
+            let record =
+                zabra::Member::new(member.layout.id as u64, member.layout.election_address.to_string());
+            self.administer(async |admin| admin.add_member(record).await);
+        }
+    }
+
+    pub(crate) fn start(&mut self, member: usize) {
+        if !self.cluster.ensemble.members[member].is_up() {
             self.conditions[member].may_exit = self.conditions[member].has_a_failing_disk;
         }
-        self.cluster.start(member)
+        self.cluster.start(member);
     }
 
     pub(crate) fn notice_exits(&mut self) {
-        for (member, condition) in self.cluster.members.iter_mut().zip(&mut self.conditions) {
+        for (member, condition) in self.cluster.ensemble.members.iter_mut().zip(&mut self.conditions) {
             let Some(status) = member.take_exit() else { continue };
             condition.has_hit_a_crash_point = status.code() == Some(CRASH_POINT_EXIT_CODE);
-            let output = member.output_of_last_run();
+            let output = member.outputs().next_back().unwrap_or_default();
             let last_words = output.lines().last().unwrap_or_default();
             let is_for_damage = condition.is_damaged && last_words.contains("is damaged");
             let is_excused = condition.may_exit || condition.has_hit_a_crash_point || is_for_damage;
             // It may come upon damage while it runs, but the next start must deal with that.
             condition.stops_for_damage += usize::from(is_for_damage);
             if is_for_damage && condition.stops_for_damage == 3 {
-                let detail = format!("member {} stops again and again: {last_words}", member.id);
+                let detail = format!("member {} stops again and again: {last_words}", member.layout.id);
                 self.recorder.broken(Promise::DamageIsNeverServed, detail);
             }
             // A signal or a panic is never the way to stop.
             if !is_excused || matches!(status.code(), None | Some(101)) {
                 self.recorder.broken(
                     Promise::Progress,
-                    format!("member {} ended with {status}: {last_words}", member.id),
+                    format!("member {} ended with {status}: {last_words}", member.layout.id),
                 );
             }
         }
@@ -177,17 +137,13 @@ impl<'a> Nemesis<'a> {
     }
 
     /// Like [`wait_until`](Self::wait_until), but keeps every member up meanwhile.
-    pub(crate) fn tend_until(
-        &mut self,
-        ms: u64,
-        mut condition: impl FnMut(&Self) -> bool,
-    ) -> anyhow::Result<bool> {
+    pub(crate) fn tend_until(&mut self, ms: u64, mut condition: impl FnMut(&Self) -> bool) -> bool {
         let deadline = Instant::now() + Duration::from_millis(ms);
         loop {
-            self.revive()?;
+            self.revive();
             let holds = condition(self);
             if holds || Instant::now() >= deadline {
-                return Ok(holds);
+                return holds;
             }
             thread::sleep(5 * POLL_INTERVAL);
         }
@@ -195,9 +151,9 @@ impl<'a> Nemesis<'a> {
 
     /// Asks any running member. `None` if that fails, however.
     pub(crate) fn administer<T>(&self, order: impl AsyncFnOnce(Admin) -> Result<T, AdminError>) -> Option<T> {
-        let serving = self.cluster.members.iter().filter(|member| member.mode().is_some());
-        let hosts: Vec<String> = serving.map(|member| member.client_address.to_string()).collect();
-        let admin = Admin::new(&hosts.join(",")).ok()?.secret(SECRET).ok()?;
+        let serving = self.cluster.ensemble.members.iter().filter(|member| member.mode().is_some());
+        let hosts: Vec<String> = serving.map(|member| member.layout.client_address.to_string()).collect();
+        let admin = Admin::new(&hosts.join(",")).ok()?.secret(&self.cluster.ensemble.secret).ok()?;
         self.runtime.block_on(async { tokio::time::timeout(ADMIN_PATIENCE, order(admin)).await.ok()?.ok() })
     }
 
@@ -211,7 +167,7 @@ impl<'a> Nemesis<'a> {
             matches!(member.role, MemberRole::Leader | MemberRole::Follower)
                 && member.health.as_ref().is_ok_and(|health| health.is_ready)
         };
-        let members = &self.cluster.members;
+        let members = &self.cluster.ensemble.members;
         members.iter().all(|member| member.mode().is_some())
             && (self.cluster.setup.target.is_zookeeper()
                 || self
@@ -249,7 +205,7 @@ impl<'a> Nemesis<'a> {
     /// Kills `members` at one moment, so that none sees another go. Says whether any was up.
     pub(crate) fn kill(&mut self, members: &[usize]) -> bool {
         self.notice_exits();
-        members.iter().for_each(|&member| _ = self.cluster.members[member].signal(Signal::STOP));
-        members.iter().filter(|&&member| self.cluster.members[member].kill()).count() > 0
+        members.iter().for_each(|&member| _ = self.cluster.ensemble.members[member].signal(Signal::STOP));
+        members.iter().filter(|&&member| self.cluster.ensemble.members[member].kill()).count() > 0
     }
 }

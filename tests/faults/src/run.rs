@@ -15,11 +15,12 @@ use zabra_checks::workloads::{self, Workload};
 use zabra_checks::{Session, Stage};
 use zabra_harness::four_letter_word;
 
-use crate::cluster::{Cluster, Member, Setup};
+use crate::cluster::{Cluster, Setup};
 use crate::faults::{self, Fault};
 use crate::lone;
 use crate::nemesis::Nemesis;
 use crate::target::Target;
+use zabra_harness::Member;
 
 /// About a second of a run's writes, so that checkpoints, purges and snapshots happen all the time.
 const CHECKPOINT_BYTES: u64 = 32 << 10;
@@ -81,7 +82,7 @@ pub(crate) fn run(plan: &Plan<'_>, directory: &Path) -> anyhow::Result<History> 
     let setup = Setup { target, size, checkpoint_bytes: CHECKPOINT_BYTES, has_faulty_disks: true };
     fs::create_dir_all(directory)?;
     let mut nemesis = Nemesis::new(Cluster::prepare(setup, directory)?, &recorder, random.fork())?;
-    ensure!(nemesis.tend_until(RECOVERY_MS, Nemesis::is_whole)?, "the ensemble did not form");
+    ensure!(nemesis.tend_until(RECOVERY_MS, Nemesis::is_whole), "the ensemble did not form");
 
     let clients: Vec<_> =
         workloads.iter().flat_map(|it| it.clients.iter().map(|client| (it.name, client))).collect();
@@ -99,13 +100,14 @@ pub(crate) fn run(plan: &Plan<'_>, directory: &Path) -> anyhow::Result<History> 
             runtime.block_on(join_all(clients.iter().zip(&mut sessions).map(|((_, script), it)| script(it))))
         });
         torment(&mut nemesis, &deck, plan.duration)?;
-        demand_progress(&mut nemesis, &stage, &clients.iter().map(|(name, _)| *name).collect::<Vec<&str>>())
+        demand_progress(&mut nemesis, &stage, &clients.iter().map(|(name, _)| *name).collect::<Vec<&str>>());
+        anyhow::Ok(())
     })?;
     drop(sessions);
     for workload in &workloads {
         runtime.block_on((workload.conclude)(&mut session(workload.name, clients.len())));
     }
-    compare_members(&mut nemesis)?;
+    compare_members(&mut nemesis);
 
     let was_damaged = nemesis.conditions.iter().any(|condition| condition.is_damaged);
     drop(nemesis);
@@ -134,7 +136,7 @@ fn torment(nemesis: &mut Nemesis<'_>, deck: &[&Fault], duration: Duration) -> an
     loop {
         // Often too short to recover in.
         let rest_ms = nemesis.random.u64(200..2000);
-        nemesis.tend_until(rest_ms, |_| false)?;
+        nemesis.tend_until(rest_ms, |_| false);
         let Some(first) = faults.next().filter(|_| nemesis.recorder.now() < end) else { return Ok(()) };
         let mut episode = vec![first];
         while !first.stands_alone && episode.len() < deck.len().min(3) && nemesis.random.u8(..5) < 2 {
@@ -145,9 +147,9 @@ fn torment(nemesis: &mut Nemesis<'_>, deck: &[&Fault], duration: Duration) -> an
 }
 
 /// With all healed, every member must vote again and every client must get something done.
-fn demand_progress(nemesis: &mut Nemesis<'_>, stage: &Stage<'_>, clients: &[&str]) -> anyhow::Result<()> {
+fn demand_progress(nemesis: &mut Nemesis<'_>, stage: &Stage<'_>, clients: &[&str]) {
     let recorder = stage.recorder;
-    let is_whole = nemesis.tend_until(RECOVERY_MS, Nemesis::is_whole)?;
+    let is_whole = nemesis.tend_until(RECOVERY_MS, Nemesis::is_whole);
     let record = if is_whole { Recorder::kept } else { Recorder::broken };
     let detail = format!("after healing, the members stand at {:?}", nemesis.status());
     if nemesis.conditions.iter().any(|condition| condition.has_lost_data) {
@@ -156,9 +158,9 @@ fn demand_progress(nemesis: &mut Nemesis<'_>, stage: &Stage<'_>, clients: &[&str
     record(recorder, Promise::Progress, detail);
 
     let healed_at = recorder.now();
-    nemesis.tend_until(CALM_MS, |_| false)?;
+    nemesis.tend_until(CALM_MS, |_| false);
     let has_succeeded = |client: usize| stage.last_success[client].load(Ordering::Relaxed) > healed_at;
-    nemesis.tend_until(if is_whole { RECOVERY_MS } else { 0 }, |_| (0..clients.len()).all(has_succeeded))?;
+    nemesis.tend_until(if is_whole { RECOVERY_MS } else { 0 }, |_| (0..clients.len()).all(has_succeeded));
     for (client, workload) in clients.iter().enumerate() {
         let record = if has_succeeded(client) { Recorder::kept } else { Recorder::broken };
         record(
@@ -167,7 +169,6 @@ fn demand_progress(nemesis: &mut Nemesis<'_>, stage: &Stage<'_>, clients: &[&str
             format!("client {client} of {workload} was to succeed after healing"),
         );
     }
-    Ok(())
 }
 
 /// A member's last zxid and its digest there. ZooKeeper has no word for its digest, so a count stands in.
@@ -177,26 +178,27 @@ fn fingerprint(member: &Member, is_zookeeper: bool) -> Option<(String, String)> 
     } else {
         ("mntr", ["zk_last_zxid", "zk_digest\t"])
     };
-    let answer = four_letter_word(member.client_address, word).ok()?;
+    let answer = four_letter_word(member.layout.client_address, word).ok()?;
     let [zxid, digest] =
         keys.map(|key| Some(answer.lines().find_map(|line| line.strip_prefix(key))?.trim().to_owned()));
     zxid.zip(digest)
 }
 
-fn compare_members(nemesis: &mut Nemesis<'_>) -> anyhow::Result<()> {
+fn compare_members(nemesis: &mut Nemesis<'_>) {
     let (recorder, is_zookeeper) = (nemesis.recorder, nemesis.cluster.setup.target.is_zookeeper());
     let mut prints: Vec<Option<(String, String)>> = Vec::new();
     let are_level = nemesis.tend_until(RECOVERY_MS / 2, |nemesis| {
-        prints = nemesis.cluster.members.iter().map(|member| fingerprint(member, is_zookeeper)).collect();
+        prints =
+            nemesis.cluster.ensemble.members.iter().map(|member| fingerprint(member, is_zookeeper)).collect();
         prints.iter().all(|print| print.as_ref().zip(prints[0].as_ref()).is_some_and(|(a, b)| a.0 == b.0))
-    })?;
+    });
     if are_level {
         recorder.record(Record::Digests(prints.into_iter().flatten().map(|(_, digest)| digest).collect()));
     } else {
         recorder.broken(Promise::Progress, format!("the members never reached one zxid: {prints:?}"));
     }
-    for (member, condition) in nemesis.cluster.members.iter().zip(&nemesis.conditions) {
-        let output = member.output();
+    for (member, condition) in nemesis.cluster.ensemble.members.iter().zip(&nemesis.conditions) {
+        let output = member.outputs().collect::<String>();
         let complaints = [
             (Promise::OneOrder, "its tree differs from", false),
             // No crash, power cut or failed write may leave files that look damaged.
@@ -205,9 +207,8 @@ fn compare_members(nemesis: &mut Nemesis<'_>) -> anyhow::Result<()> {
         ];
         for (promise, words, is_excused) in complaints {
             if let Some(line) = output.lines().find(|line| !is_excused && line.contains(words)) {
-                recorder.broken(promise, format!("member {} said: {line}", member.id));
+                recorder.broken(promise, format!("member {} said: {line}", member.layout.id));
             }
         }
     }
-    Ok(())
 }

@@ -13,10 +13,11 @@ use tokio::task::JoinSet;
 use zabra::Client;
 use zabra_checks::history::Recorder;
 
-use crate::cluster::{Cluster, Member, Setup};
+use crate::cluster::{Cluster, Setup};
 use crate::damage::files_under;
 use crate::nemesis::Nemesis;
 use crate::target::Target;
+use zabra_harness::Member;
 
 const WORKERS: usize = 8;
 
@@ -80,14 +81,18 @@ fn memory_mib(member: &Member) -> Option<f64> {
 }
 
 fn disk_mib(member: &Member) -> f64 {
-    let lengths = files_under(&member.data_dir()).into_iter().flat_map(fs::metadata).map(|file| file.len());
+    let lengths =
+        files_under(&member.layout.data_dir).into_iter().flat_map(fs::metadata).map(|file| file.len());
     lengths.sum::<u64>() as f64 / f64::from(1 << 20)
 }
 
 /// Returns the samples, and how many cycles there were.
 async fn measure(members: &[Member], duration: Duration) -> anyhow::Result<(Vec<Sample>, usize)> {
-    let hosts =
-        members.iter().map(|member| member.client_address.to_string()).collect::<Vec<String>>().join(",");
+    let hosts = members
+        .iter()
+        .map(|member| member.layout.client_address.to_string())
+        .collect::<Vec<String>>()
+        .join(",");
     let cycles = Arc::new(Mutex::new(Vec::new()));
     let mut workers: JoinSet<_> =
         (0..WORKERS).map(|worker| churn(hosts.clone(), worker, cycles.clone())).collect();
@@ -137,9 +142,9 @@ pub(crate) fn run(target: &Target, duration: Duration, directory: &Path) -> anyh
     let setup = Setup { target, size: 3, checkpoint_bytes: CHECKPOINT_BYTES, has_faulty_disks: false };
     let recorder = Recorder::default();
     let mut nemesis = Nemesis::new(Cluster::prepare(setup, directory)?, &recorder, Rng::with_seed(0))?;
-    ensure!(nemesis.tend_until(40_000, Nemesis::is_whole)?, "the ensemble did not form");
+    ensure!(nemesis.tend_until(40_000, Nemesis::is_whole), "the ensemble did not form");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (samples, cycles) = runtime.block_on(measure(&nemesis.cluster.members, duration))?;
+    let (samples, cycles) = runtime.block_on(measure(&nemesis.cluster.ensemble.members, duration))?;
     let mut table = FIGURES.map(|figure| figure.name).join(",") + "\n";
     samples
         .iter()

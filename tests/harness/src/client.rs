@@ -12,8 +12,8 @@ use zabra_wire::{
     AUTH_XID, ConnectRequest, Incoming, PING_XID, Reader, ReplyShape, Writer, decode_incoming, encode_request,
 };
 
-use crate::Connection;
 use crate::connection::invalid_data;
+use crate::{Connection, PATIENCE};
 
 /// Longer than a test, because this client pings only when told to.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,6 +29,13 @@ pub struct Session {
     pub timeout: Duration,
     /// The newest zxid in any reply so far.
     pub last_zxid: Zxid,
+}
+
+impl Session {
+    /// What asks for a new session.
+    fn wanted(timeout: Duration) -> Self {
+        Self { timeout, password: vec![0; 16], ..Self::default() }
+    }
 }
 
 /// Why a handshake gave no session.
@@ -73,11 +80,20 @@ impl Client {
 
     /// Opens a new session, asking for `timeout`.
     pub fn connect_with_timeout(address: SocketAddr, timeout: Duration) -> Result<Self, ConnectError> {
-        Self::resume(address, &Session { timeout, password: vec![0; 16], ..Session::default() })
+        Self::resume(address, &Session::wanted(timeout))
     }
 
     /// Takes `session` over on a new connection.
     pub fn resume(address: SocketAddr, session: &Session) -> Result<Self, ConnectError> {
+        Self::attach(address, session, PATIENCE)
+    }
+
+    /// Opens a new session, and waits for each answer, now and later, for only `patience`.
+    pub fn connect_with_patience(address: SocketAddr, patience: Duration) -> Result<Self, ConnectError> {
+        Self::attach(address, &Session::wanted(DEFAULT_TIMEOUT), patience)
+    }
+
+    fn attach(address: SocketAddr, session: &Session, patience: Duration) -> Result<Self, ConnectError> {
         let request = ConnectRequest {
             last_zxid_seen: session.last_zxid,
             timeout_ms: session.timeout.as_millis().try_into().unwrap_or(i32::MAX),
@@ -87,6 +103,7 @@ impl Client {
             extensions: false,
         };
         let mut connection = Connection::open(address).map_err(ConnectError::Unanswered)?;
+        connection.set_read_timeout(patience).map_err(ConnectError::Unanswered)?;
         let granted = connection.handshake(&request).map_err(ConnectError::Unanswered)?;
         if granted.timeout_ms <= 0 {
             return Err(ConnectError::Expired);

@@ -4,11 +4,14 @@ use std::fs;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
-use crate::{Client, MemberLayout, Mode, PortBlock, Process, Server, Signal, mode, wait_for, wait_until};
+use crate::{
+    Client, Links, Member, MemberLayout, Mode, PortBlock, Process, Server, Signal, mode, wait_for, wait_until,
+};
 
 /// Short ticks allow short sessions; the long limits forgive a busy machine.
 const DEFAULT_SETTINGS: [(&str, &str); 7] = [
@@ -28,6 +31,8 @@ pub struct EnsembleBuilder {
     size: usize,
     settings: Vec<(String, String)>,
     environment: Vec<(String, String)>,
+    has_proxies: bool,
+    has_one_directory: bool,
 }
 
 impl EnsembleBuilder {
@@ -36,6 +41,7 @@ impl EnsembleBuilder {
         self.environment.push((name.to_owned(), value.to_string()));
         self
     }
+
     /// Sets a key in every member's `zoo.cfg`.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.settings.retain(|(existing, _)| existing != key);
@@ -43,33 +49,56 @@ impl EnsembleBuilder {
         self
     }
 
-    /// Writes every member's files but starts nothing.
-    pub fn prepare(mut self) -> Ensemble {
+    /// Has every member reach every other through the ensemble's [links](Ensemble::links).
+    pub fn behind_proxies(self) -> Self {
+        Self { has_proxies: true, ..self }
+    }
+
+    /// Makes each member's `dataLogDir` its `dataDir`.
+    pub fn log_beside_data(self) -> Self {
+        Self { has_one_directory: true, ..self }
+    }
+
+    /// Writes every member's files, in a temporary directory, but starts nothing.
+    pub fn prepare(self) -> Ensemble {
         let directory = TempDir::with_prefix("zabra-ensemble-").expect("create the ensemble's directory");
+        let ensemble = self.prepare_in(directory.path());
+        Ensemble { _directory: Some(directory), ..ensemble }
+    }
+
+    /// As [`prepare`](Self::prepare), in a directory that outlives the ensemble.
+    pub fn prepare_in(mut self, directory: &Path) -> Ensemble {
+        fs::create_dir_all(directory).expect("create the ensemble's directory");
         let ports = PortBlock::reserve();
+        // The directory's name makes the secret this ensemble's own.
+        let secret = format!("the secret of the test ensemble in {}", directory.display());
         if self.size > 1 {
-            let path = directory.path().join("secret");
-            // The directory's random name makes the secret this ensemble's own.
-            let secret = format!("the secret of the test ensemble in {}", directory.path().display());
+            let path = directory.join("secret");
             let file = fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
             file.and_then(|mut file| file.write_all(secret.as_bytes())).expect("write the secret");
             self.settings.insert(0, ("zabra.secretFile".to_owned(), path.display().to_string()));
         }
-        let layouts: Vec<MemberLayout> =
-            (0..self.size).map(|index| MemberLayout::new(directory.path(), &ports, index)).collect();
-        for layout in &layouts {
+        let mut layouts: Vec<MemberLayout> =
+            (0..self.size).map(|index| MemberLayout::new(directory, &ports, index)).collect();
+        if self.has_one_directory {
+            layouts.iter_mut().for_each(|layout| layout.data_log_dir = layout.data_dir.clone());
+        }
+        let links =
+            if self.has_proxies { Links::new(&layouts).expect("free ports") } else { Links::default() };
+        for (caller, layout) in layouts.iter().enumerate() {
+            let routes: Vec<MemberLayout> =
+                layouts.iter().map(|callee| links.route(caller, callee)).collect();
             layout.reset_disk();
-            layout.write_config(&layouts, &self.settings);
+            layout.write_config(&routes, &self.settings);
         }
         Ensemble {
-            members: layouts
-                .into_iter()
-                .map(|layout| Member { layout, runs: Vec::new(), state: State::Down })
-                .collect(),
+            members: layouts.into_iter().map(Member::new).collect(),
+            links,
+            secret,
             server: self.server,
             settings: self.settings,
             environment: self.environment,
-            _directory: directory,
+            _directory: None,
             _ports: ports,
         }
     }
@@ -83,30 +112,20 @@ impl EnsembleBuilder {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
-    Down,
-    Running,
-    Paused,
-}
-
-#[derive(Debug)]
-struct Member {
-    layout: MemberLayout,
-    /// Earlier runs are kept for their output.
-    runs: Vec<Process>,
-    state: State,
-}
-
-/// Members, indexed from 0, with their files in a temporary directory. Dropping it kills and removes them.
+/// Members, indexed from 0, with their files in one directory. Dropping it kills them.
 #[derive(Debug)]
 pub struct Ensemble {
     // Declared first, so that the processes end before their files and ports are given up.
-    members: Vec<Member>,
+    /// Its members.
+    pub members: Vec<Member>,
+    /// The links between them, if they are [behind proxies](EnsembleBuilder::behind_proxies).
+    pub links: Links,
+    /// The secret that they share, if there are several.
+    pub secret: String,
     server: Server,
     settings: Vec<(String, String)>,
     environment: Vec<(String, String)>,
-    _directory: TempDir,
+    _directory: Option<TempDir>,
     _ports: PortBlock,
 }
 
@@ -114,7 +133,14 @@ impl Ensemble {
     /// Describes an ensemble of `size` members. A size of 1 is a standalone server.
     pub fn builder(server: Server, size: usize) -> EnsembleBuilder {
         let settings = DEFAULT_SETTINGS.map(|(key, value)| (key.to_owned(), value.to_owned())).to_vec();
-        EnsembleBuilder { server, size, settings, environment: Vec::new() }
+        EnsembleBuilder {
+            server,
+            size,
+            settings,
+            environment: Vec::new(),
+            has_proxies: false,
+            has_one_directory: false,
+        }
     }
 
     /// How many members are configured.
@@ -146,7 +172,7 @@ impl Ensemble {
     /// A member's latest process.
     #[track_caller]
     pub fn process(&mut self, member: usize) -> &mut Process {
-        self.members[member].runs.last_mut().expect("the member has been started")
+        self.members[member].process()
     }
 
     /// Waits until exactly one running member says that it leads or stands alone.
@@ -169,7 +195,7 @@ impl Ensemble {
 
     /// The members that have been started, and are neither stopped nor paused.
     pub fn running(&self) -> impl Iterator<Item = usize> {
-        (0..self.size()).filter(|&member| self.members[member].state == State::Running)
+        (0..self.size()).filter(|&member| self.members[member].is_running())
     }
 
     /// Starts a member's process without waiting for it to serve.
@@ -181,13 +207,9 @@ impl Ensemble {
     /// As [`spawn`](Self::spawn), with a last change to the command.
     #[track_caller]
     pub fn spawn_with(&mut self, member: usize, adjust: impl FnOnce(&mut Command)) {
-        let Member { layout, runs, state } = &mut self.members[member];
-        assert_eq!(*state, State::Down, "member {member} is already up");
-        let name = format!("member {member} (myid {}), run {}", layout.id, runs.len() + 1);
-        let mut command = self.server.command(&layout.config_file, &self.settings);
+        let mut command = self.server.command(&self.layout(member).config_file, &self.settings);
         adjust(command.envs(self.environment.iter().cloned()));
-        runs.push(Process::spawn(name, &mut command));
-        *state = State::Running;
+        self.members[member].spawn(&mut command);
     }
 
     /// Starts a member, or starts it again on its old files, and waits until it serves.
@@ -201,7 +223,7 @@ impl Ensemble {
     #[track_caller]
     pub fn start_all(&mut self) {
         for member in 0..self.size() {
-            if self.members[member].state == State::Down {
+            if !self.members[member].is_up() {
                 self.spawn(member);
             }
         }
@@ -231,7 +253,7 @@ impl Ensemble {
         let running: Vec<usize> = self.running().collect();
         running.iter().for_each(|&member| self.pause(member));
         for member in 0..self.size() {
-            if self.members[member].state != State::Down {
+            if self.members[member].is_up() {
                 self.kill(member);
             }
         }
@@ -246,23 +268,20 @@ impl Ensemble {
     /// Waits for a member to exit by itself, and returns what its last run printed.
     #[track_caller]
     pub fn wait_for_exit(&mut self, member: usize) -> String {
-        self.process(member).wait();
-        self.members[member].state = State::Down;
+        self.members[member].wait();
         self.process(member).output()
     }
 
     /// Freezes a member with SIGSTOP. Its sockets stay open and silent.
     #[track_caller]
     pub fn pause(&mut self, member: usize) {
-        self.process(member).signal(Signal::STOP);
-        self.members[member].state = State::Paused;
+        self.signal(member, Signal::STOP);
     }
 
     /// Lets a paused member go on.
     #[track_caller]
     pub fn unpause(&mut self, member: usize) {
-        self.process(member).signal(Signal::CONT);
-        self.members[member].state = State::Running;
+        self.signal(member, Signal::CONT);
     }
 
     /// Has members run another program, on the same files, from their next start.
@@ -279,14 +298,18 @@ impl Ensemble {
     /// Removes all of a stopped member's data but `myid`.
     #[track_caller]
     pub fn wipe(&mut self, member: usize) {
-        assert_eq!(self.members[member].state, State::Down, "member {member} is still up");
+        assert!(!self.members[member].is_up(), "member {member} is still up");
         self.layout(member).reset_disk();
     }
 
     #[track_caller]
+    fn signal(&mut self, member: usize, signal: Signal) {
+        assert!(self.members[member].signal(signal), "member {member} has already exited");
+    }
+
+    #[track_caller]
     fn end(&mut self, member: usize, signal: Signal) -> ExitStatus {
-        self.process(member).signal(signal);
-        self.members[member].state = State::Down;
-        self.process(member).wait()
+        self.signal(member, signal);
+        self.members[member].wait()
     }
 }

@@ -27,6 +27,11 @@ pub struct MemberLayout {
 }
 
 impl MemberLayout {
+    /// The directory that holds all its files.
+    pub fn home(&self) -> &Path {
+        self.config_file.parent().expect("the file is in a directory")
+    }
+
     pub(crate) fn new(root: &Path, ports: &PortBlock, index: usize) -> Self {
         let home = root.join(format!("member-{}", index + 1));
         let first_port = u16::try_from(index * 3).expect("a small ensemble");

@@ -2,7 +2,7 @@
 //!
 //! An [`Ensemble`] gives either [`Server`] the same `zoo.cfg`, so one scenario can be put to both. A
 //! [`Client`] speaks the protocol over one connection and hides nothing: it never pings, retries or
-//! reconnects by itself. Whatever a test cannot go on without panics with the cause, and a panic prints
+//! reconnects by itself. A [`Proxy`] stands on any link that is to fail. Whatever a test cannot go on without panics with the cause, and a panic prints
 //! the output of every process that it ends.
 //!
 //! ```no_run
@@ -19,8 +19,11 @@ mod client;
 mod connection;
 mod ensemble;
 mod layout;
+mod links;
+mod member;
 mod ports;
 mod process;
+mod proxy;
 pub mod request;
 mod server;
 mod shortcuts;
@@ -31,8 +34,11 @@ pub use client::{Client, ConnectError, RawReply, Session};
 pub use connection::Connection;
 pub use ensemble::{Ensemble, EnsembleBuilder};
 pub use layout::MemberLayout;
+pub use links::Links;
+pub use member::Member;
 pub use ports::PortBlock;
 pub use process::{Process, Signal};
+pub use proxy::{Direction, Proxy};
 pub use server::{Server, ZOOKEEPER_CLASS_PATH, java};
 pub use status::{Mode, four_letter_word, metrics, mode};
 pub use wait::{PATIENCE, wait_for, wait_until};

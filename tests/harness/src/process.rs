@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 pub use rustix::process::Signal;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::wait_for;
 
@@ -17,17 +18,27 @@ const LINES_SHOWN_ON_FAILURE: usize = 60;
 pub struct Process {
     name: String,
     child: Child,
-    output: NamedTempFile,
+    output: PathBuf,
+    _temporary_output: Option<TempPath>,
 }
 
 impl Process {
-    /// Starts `command` with a pipe for input and one file for both its outputs.
+    /// Starts `command` with a pipe for input and one temporary file for both its outputs.
     #[track_caller]
     pub fn spawn(name: impl Into<String>, command: &mut Command) -> Self {
-        let output = NamedTempFile::with_prefix("zabra-output-").expect("create an output file");
-        let sink = || output.as_file().try_clone().expect("share the output file");
+        let output =
+            NamedTempFile::with_prefix("zabra-output-").expect("create an output file").into_temp_path();
+        let mut process = Self::spawn_printing_to(name.into(), command, output.to_path_buf());
+        process._temporary_output = Some(output);
+        process
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_printing_to(name: String, command: &mut Command, output: PathBuf) -> Self {
+        let file = fs::File::create(&output).expect("create an output file");
+        let sink = || file.try_clone().expect("share the output file");
         match command.stdin(Stdio::piped()).stdout(sink()).stderr(sink()).spawn() {
-            Ok(child) => Self { name: name.into(), child, output },
+            Ok(child) => Self { name, child, output, _temporary_output: None },
             Err(error) => panic!("cannot run {:?}: {error}. Is it installed?", command.get_program()),
         }
     }
@@ -39,7 +50,7 @@ impl Process {
 
     /// Everything it has printed so far.
     pub fn output(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.output.path()).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(&self.output).unwrap_or_default()).into_owned()
     }
 
     /// Writes `line` and a newline to its input.
@@ -52,14 +63,22 @@ impl Process {
     /// Sends `signal`. After [`Signal::STOP`] it returns only once the process stands still.
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
+        assert!(self.try_signal(signal), "{} has already exited", self.name);
+    }
+
+    /// As [`signal`](Self::signal), unless it has exited. Says whether the signal was sent.
+    pub(crate) fn try_signal(&mut self, signal: Signal) -> bool {
         // The id of a process that has been waited for may already be someone else's.
-        assert_eq!(self.exit_status(), None, "{} has already exited", self.name);
+        if self.exit_status().is_some() {
+            return false;
+        }
         let pid = Pid::from_child(&self.child);
         rustix::process::kill_process(pid, signal).expect("signal the process");
         if signal == Signal::STOP {
             let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
             rustix::process::waitid(WaitId::Pid(pid), options).expect("wait for the process to stop");
         }
+        true
     }
 
     /// How it ended, if it has.

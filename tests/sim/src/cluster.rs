@@ -3,7 +3,6 @@
 //! Member N runs on machine N.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -15,8 +14,10 @@ use crate::effects::Effects;
 use crate::plan::Plan;
 use crate::trace;
 use crate::world::executor::{now, spawn_on, wait};
+pub use crate::world::machine::Members;
 use crate::world::machine::{self, MachineId};
 use crate::world::network;
+use crate::world::process;
 
 const SECRET: &str = "the secret of a simulated ensemble";
 
@@ -28,8 +29,6 @@ pub const CLIENT_MACHINES: [MachineId; 2] = [10, 11];
 
 /// How long a supervisor waits before it starts a member that has stopped.
 const RESTART_DELAY: Duration = Duration::from_millis(300);
-
-pub type Members = BTreeSet<MachineId>;
 
 #[derive(Default)]
 pub struct Process {
@@ -173,10 +172,10 @@ impl Cluster {
         wait(Duration::from_millis(member as u64 * 37 % 100)).await;
         loop {
             if self.members().contains(&member)
-                && !machine::is_running(member)
+                && !process::is_running(member)
                 && !self.effects.keeps_down(member)
             {
-                machine::start(member, self.run_member(member));
+                process::start(member, self.run_member(member));
             }
             wait(RESTART_DELAY).await;
         }

@@ -13,11 +13,12 @@ use zabra_host::time::timeout;
 
 use crate::cluster::{Cluster, LOG_DIR, Members, admin, connect_string};
 use crate::effects::{Effect, MemberFault};
-use crate::run::{ENSEMBLE_PATIENCE, demand_all_members, write_through};
+use crate::probe::{ENSEMBLE_PATIENCE, demand_all_members, write_through};
 use crate::trace;
 use crate::world::disk::{self, Image, Mishap};
 use crate::world::executor::{now, wait};
 use crate::world::machine::{self, MachineId};
+use crate::world::process;
 
 const BACKUP: &str = "/backup";
 
@@ -46,7 +47,7 @@ async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow
             .begin(&cluster.members().map(|it| Effect::Member(it, MemberFault::Down)).collect::<Vec<_>>());
         cluster.has_newcomer.set(false);
         for member in 1..=cluster.newcomer() {
-            machine::kill(member, true);
+            process::kill(member, true);
             cluster.process(member).damaged_at.set(Some(now()));
             let may_be_wrong = member == 1 && cluster.plan.voters >= 3;
             let offset_ms = if may_be_wrong { random.i64(-100_000..100_000) } else { 0 };
@@ -110,8 +111,8 @@ async fn operate(
             File::open(Path::new(BACKUP), Access::Replace)?.write_all(backup)?;
             Ok(cluster.builder(member).restore(BACKUP).await.map(drop)?)
         };
-        machine::start(member, async move { slot.set(Some(command.await)) });
-        while machine::is_running(member) {
+        process::start(member, async move { slot.set(Some(command.await)) });
+        while process::is_running(member) {
             wait(Duration::from_millis(10)).await;
         }
         let was_interrupted = armed.is_some() && disk::change(member, |disk| disk.armed.take()).is_none();

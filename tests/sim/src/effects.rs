@@ -4,11 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::cluster::Members;
 use crate::trace;
 use crate::world::disk;
-use crate::world::executor::{now, wait};
-use crate::world::machine::{self, MACHINES, MachineId};
+use crate::world::executor::{self, now, wait};
+use crate::world::machine::{self, MACHINES, MachineId, Members};
 use crate::world::network::{self, Links};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,5 +201,6 @@ impl Effects {
             }
         }
         network::set_links(&links);
+        executor::resume_unpaused();
     }
 }

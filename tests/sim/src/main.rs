@@ -10,6 +10,7 @@ mod effects;
 mod faults;
 mod monitor;
 mod plan;
+mod probe;
 mod run;
 mod seeds;
 mod trace;
@@ -22,7 +23,6 @@ use std::time::Duration;
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
-use crate::plan::Plan;
 use crate::seeds::{Batch, Report};
 
 #[derive(Parser)]
@@ -97,11 +97,11 @@ fn is_well(arguments: Arguments) -> bool {
 }
 
 fn simulate(seed: u64, skipped: &[usize], timeline: Option<LevelFilter>) -> Report {
-    let mut plan = Plan::of(seed);
+    let mut plan = faults::plan(seed);
     plan.strikes.retain(|strike| !skipped.contains(&strike.number));
     world::install(seed);
     trace::begin(timeline);
-    world::executor::run(run::run(plan));
+    world::executor::run(run::run(plan), world::process::bury_the_dead);
     let (digest, counts, violations) = trace::finish();
     Report { digest, simulated: world::executor::now(), counts, violations }
 }

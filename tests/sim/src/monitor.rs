@@ -9,7 +9,8 @@ use crate::cluster::{Cluster, LOG_DIR, Members, admin};
 use crate::trace;
 use crate::world::disk;
 use crate::world::executor::{now, wait};
-use crate::world::machine::{self, MachineId};
+use crate::world::machine::MachineId;
+use crate::world::process;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
@@ -50,7 +51,7 @@ pub async fn run(cluster: &'static Cluster) {
 }
 
 fn check_bounds(cluster: &Cluster, member: MachineId) {
-    let (memory, log) = (machine::memory(member), disk::bytes(member, &Path::new(LOG_DIR).join("zabra/log")));
+    let (memory, log) = (process::memory(member), disk::bytes(member, &Path::new(LOG_DIR).join("zabra/log")));
     let max_log = if cluster.plan.has_flood { MAX_LOG_BYTES } else { MAX_SMALL_LOG_BYTES };
     if (memory > MAX_MEMORY_BYTES || log > max_log) && !trace::has_failed() {
         let sizes = format!("{} MiB of memory and {} MiB of log", memory >> 20, log >> 20);

@@ -6,8 +6,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use zabra_checks::workloads::{self, Workload};
 
-use crate::faults::{self, Fault};
-
 /// No member's clock runs faster or slower than this, so no two differ by more than 1%.
 const MAX_DRIFT_PPM: i64 = 5000;
 
@@ -28,7 +26,7 @@ pub struct MemberPlan {
 pub struct Strike {
     pub number: usize,
     pub at: Duration,
-    pub fault: &'static Fault,
+    pub fault: &'static str,
     pub seed: u64,
 }
 
@@ -55,7 +53,7 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 }
 
 impl Plan {
-    pub fn of(seed: u64) -> Self {
+    pub fn of(seed: u64, faults: Vec<&'static str>) -> Self {
         let random = &mut Rng::with_seed(seed);
         let voters = pick(random, &[1, 3, 3, 3, 3, 3, 5, 5]);
         let observers = pick(random, &[0, 0, 0, 1]);
@@ -83,7 +81,7 @@ impl Plan {
         };
         let members = (0..=voters + observers).map(&mut member).collect();
         let storm = Duration::from_millis(random.u64(8000..20_000));
-        let strikes = choose_strikes(random, storm, has_flood);
+        let strikes = choose_strikes(random, faults, storm, has_flood);
         Self {
             seed,
             voters,
@@ -97,12 +95,10 @@ impl Plan {
             has_disaster: random.u8(..8) == 0,
         }
     }
-}
 
-impl Plan {
     /// Whether it has the workload or the fault called `name`, or is as `flood`, `disaster` or `5-voters` says.
     pub fn has(&self, name: &str) -> bool {
-        self.strikes.iter().any(|strike| strike.fault.name == name)
+        self.strikes.iter().any(|strike| strike.fault == name)
             || self.workloads.iter().any(|workload| workload.name == name)
             || (self.has_flood && name == "flood")
             || (self.has_disaster && name == "disaster")
@@ -111,15 +107,17 @@ impl Plan {
 }
 
 /// Most kinds of fault are switched off in each run, so that the others strike often enough to meet.
-fn choose_strikes(random: &mut Rng, storm: Duration, has_flood: bool) -> Vec<Strike> {
-    let mut kinds: Vec<&'static Fault> = faults::ALL.iter().collect();
+fn choose_strikes(
+    random: &mut Rng,
+    mut kinds: Vec<&'static str>,
+    storm: Duration,
+    has_flood: bool,
+) -> Vec<Strike> {
     random.shuffle(&mut kinds);
-    kinds.truncate(pick(random, &[1, 2, 2, 3, 3, 4, 6, faults::ALL.len()]));
+    kinds.truncate(pick(random, &[1, 2, 2, 3, 3, 4, 6, usize::MAX]));
     if has_flood {
         // Only a member that stands still makes anything pile up.
-        kinds.extend(
-            ["hung-disk", "hung-disk", "hung-disk", "pause"].map(faults::named).into_iter().flatten(),
-        );
+        kinds.extend(["hung-disk", "hung-disk", "hung-disk", "pause"]);
     }
     let calm_ms = if random.u8(..6) == 0 { 0 } else { 2000 };
     let mut times: Vec<u64> =

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use zabra_checks::Promise;
 
-use crate::plan::Plan;
 use crate::{faults, trace};
 
 /// A run of at least this many seeds must reach every rare path, strike with every fault and test every promise.
@@ -51,7 +50,7 @@ pub fn shrink(seed: u64) {
         run_apart(seed, skipped).violations.first().and_then(|it| Some(it.split_once(':')?.0.to_owned()))
     };
     let Some(promise) = broken(&[]) else { return println!("Seed {seed} passes.") };
-    let (mut needed, mut skipped) = (Plan::of(seed).strikes, Vec::new());
+    let (mut needed, mut skipped) = (faults::plan(seed).strikes, Vec::new());
     let mut count = usize::MAX;
     while std::mem::replace(&mut count, needed.len()) != needed.len() {
         needed.retain(|strike| {
@@ -60,7 +59,7 @@ pub fn shrink(seed: u64) {
         });
     }
     let needed: Vec<String> =
-        needed.iter().map(|strike| format!("{} at {:.1?}", strike.fault.name, strike.at)).collect();
+        needed.iter().map(|strike| format!("{} at {:.1?}", strike.fault, strike.at)).collect();
     println!("Breaking {promise} takes these faults: {}", needed.join(", "));
     let skip = if skipped.is_empty() { String::new() } else { format!(" --skip {}", list(&skipped)) };
     println!("tests/sim/run --seed {seed}{skip} --timeline");
@@ -91,7 +90,7 @@ impl Batch {
         let (seeds, totals, is_over) =
             (Mutex::new(self.seeds), Mutex::new(Totals::default()), AtomicBool::new(false));
         let began = Instant::now();
-        let is_wanted = |&seed: &u64| self.having.iter().all(|name| Plan::of(seed).has(name));
+        let is_wanted = |&seed: &u64| self.having.iter().all(|name| faults::plan(seed).has(name));
         let next_seed = || {
             let has_time = self.time_limit.is_none_or(|limit| began.elapsed() < limit);
             seeds.lock().find(is_wanted).filter(|_| has_time && !is_over.load(Ordering::Relaxed))

@@ -3,14 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
-use std::time::Duration;
 
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Metadata, Subscriber, span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::world::executor::{current_machine, now};
+use crate::world::executor::{self, current_machine, now};
 
 pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
 
@@ -50,10 +49,6 @@ pub fn begin(detail: Option<LevelFilter>) {
         eprintln!("{panic}");
         violate("no-panic", panic);
     }));
-}
-
-pub fn note_step(time: Duration, task: u64) {
-    DIGEST.set(xxh3_64_with_seed(&task.to_le_bytes(), DIGEST.get() ^ time.as_nanos() as u64));
 }
 
 /// Adds `text` to the digest and not to the timeline.
@@ -104,7 +99,7 @@ pub fn take_warnings() -> Vec<(usize, String)> {
 
 /// The digest, the counts and the violations.
 pub fn finish() -> (u64, BTreeMap<String, usize>, Vec<String>) {
-    (DIGEST.get(), COUNTS.take(), VIOLATIONS.take())
+    (DIGEST.get() ^ executor::digest(), COUNTS.take(), VIOLATIONS.take())
 }
 
 struct Collector(LevelFilter);

@@ -8,6 +8,7 @@ mod properties;
 mod scripts;
 mod security;
 mod sources;
+mod text;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -19,6 +20,7 @@ use zabra::{Builder, Member, Node, ServerLine, Settings};
 
 pub(crate) use self::keys::Verdict;
 use self::properties::{Properties, read_lines};
+use self::text::{host_and_port, read_text};
 
 /// Where a member's configuration is.
 #[derive(clap::Args)]
@@ -218,21 +220,12 @@ fn client_listener(
     Ok(key_port.or(line_port).filter(|&port| port != 0).map(|port| host_and_port(&host, port)))
 }
 
-/// Joins them, with an IPv6 host in brackets.
-fn host_and_port(host: &str, port: u16) -> String {
-    if host.contains(':') && !host.starts_with('[') {
-        format!("[{host}]:{port}")
-    } else {
-        format!("{host}:{port}")
-    }
-}
-
 fn read_myid(data_dir: &Path) -> anyhow::Result<Option<u64>> {
     let path = data_dir.join("myid");
     if !path.exists() {
         return Ok(None);
     }
-    let text = properties::read_text(&path)?;
+    let text = read_text(&path)?;
     let id = text.trim().lines().next().unwrap_or_default().trim();
     id.parse()
         .map(Some)

@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow};
 
 use super::Verdict;
 use super::jvm_flags::SystemProperties;
+use super::text::read_text;
 
 /// The keys of a file as they are spelled there, with their trimmed values.
 pub(super) type Lines = BTreeMap<String, String>;
@@ -22,13 +23,6 @@ pub(super) struct Properties {
     verdicts: BTreeMap<String, Verdict>,
     /// Every system property that ZooKeeper's JVM would have been given, whether or not ZooKeeper reads it.
     pub(super) system: SystemProperties,
-}
-
-/// A text file's contents: UTF-8 or whatever its byte-order mark says, or else ISO 8859-1, as Java writes it.
-pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(if is_malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text }.into_owned())
 }
 
 /// Reads a Java properties file.

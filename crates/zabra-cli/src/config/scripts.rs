@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-use super::properties::read_text;
+use super::text::read_text;
 
 /// Variables by name. One that is not set is empty.
 pub(super) type Variables = BTreeMap<&'static str, String>;

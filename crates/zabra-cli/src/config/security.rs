@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use zabra::{ClientCertificates, Identity, KeyStore, Security, Tls};
 
-use super::properties::{Properties, read_text};
-use super::{host_and_port, jaas, sources};
+use super::properties::Properties;
+use super::text::{host_and_port, read_text};
+use super::{jaas, sources};
 
 /// The last part of the class name of each provider that zabra has, and its scheme.
 const PROVIDERS: [(&str, &str); 4] = [

@@ -27,4 +27,5 @@ pub use guard::Guard;
 pub use live::Live;
 pub use lock::{RwLock, Semaphore};
 pub use queue::{Claim, Queue};
-pub use value::Value;
+
+pub use crate::changes::Value;

@@ -1,18 +1,9 @@
-use zabra_types::{Code, Stat};
+use zabra_types::Code;
 
 use super::Live;
+use crate::changes::Value;
 use crate::error::Tolerate;
-use crate::{Bytes, Client, Error, Scope, Start, Update, Watch};
-
-/// A znode's data and metadata.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Value {
-    /// Its data.
-    pub data: Bytes,
-    /// Its metadata. What it says of children may be as old as the last change to the znode itself.
-    pub stat: Stat,
-}
+use crate::{Client, Error, Scope, Start, Update, Watch};
 
 impl Client {
     /// Follows one znode, which is `None` while it does not exist. Cancelling leaves no watch.

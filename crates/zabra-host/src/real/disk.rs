@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::OperatingSystem;
-use crate::fs::{Access, Descriptor, Disk, Kind, Table};
+use crate::interface::disk::{Access, Descriptor, Disk, Kind, Table};
 
 impl Disk for OperatingSystem {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Descriptor>> {

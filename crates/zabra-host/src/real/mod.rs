@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::Host;
-use crate::entropy::Entropy;
-use crate::task::{Executor, Spawner};
-use crate::time::{Clocks, Instant, Sleep};
+use crate::interface::Host;
+use crate::interface::clocks::{Clocks, Instant, Sleep};
+use crate::interface::entropy::Entropy;
+use crate::interface::executor::{Executor, Spawner};
 
 pub(crate) struct OperatingSystem;
 

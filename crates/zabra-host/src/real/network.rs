@@ -10,7 +10,7 @@ use tokio::io::ReadBuf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::OperatingSystem;
-use crate::net::{Listener, Network, Port, Socket, Stream};
+use crate::interface::network::{Listener, Network, Port, Socket, Stream};
 
 /// How many connections may wait to be accepted. After an outage, every client comes back at once.
 const LISTEN_BACKLOG: u32 = 4096;

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tokio::runtime::Builder;
 
 use super::OperatingSystem;
-use crate::thread::{Job, Main, Next, Threads, Worker};
-use crate::time::Instant;
+use crate::interface::clocks::Instant;
+use crate::interface::threads::{Job, Main, Next, Threads, Worker};
 
 impl Threads for OperatingSystem {
     fn start_executor(&self, name: String, threads: usize, main: Main) -> io::Result<()> {

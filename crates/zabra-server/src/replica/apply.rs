@@ -78,7 +78,7 @@ impl Replica {
         before: Option<Attached>,
     ) {
         let session = outcome.and_then(|outcome| match outcome {
-            Outcome::Attached(session) => Ok(session),
+            Outcome::Attached(id) => state.applied.tree.session(id).cloned().ok_or(Code::SystemError),
             _ => Err(Code::SystemError),
         });
         if let Ok(session) = &session {

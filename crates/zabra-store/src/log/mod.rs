@@ -7,10 +7,11 @@
 mod index;
 mod recovery;
 mod segment;
+mod shared;
 mod tail;
 mod writer;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,10 +21,12 @@ use zabra_host::fs::{Kind, disk};
 use zabra_host::thread::{Worker, start_worker};
 use zabra_proto::{Entry, LogId, LogState, Vote};
 
-use self::index::{Index, Location};
+use self::index::Location;
 use self::recovery::Recovered;
 use self::segment::{Position, RecordKind};
-use self::writer::{Pending, Writer};
+pub use self::shared::Synced;
+use self::shared::{Pending, Shared, State};
+use self::writer::Writer;
 use crate::error::At;
 use crate::records::decode_entry;
 use crate::{Note, StoreError, files};
@@ -31,33 +34,11 @@ use crate::{Note, StoreError, files};
 /// A new segment starts once the current one is this long.
 const SEGMENT_BYTES: u64 = 16 << 20;
 
-/// Called, on the log's thread, once everything up to some record is durable or never will be.
-pub type Synced = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
-
 /// An open log. Writes return at once and are readable at once; they are durable when their [`Synced`]
 /// says so.
 pub struct Log {
     shared: Arc<Shared>,
     writer: Box<dyn Worker>,
-}
-
-struct Shared {
-    directory: PathBuf,
-    state: Mutex<State>,
-}
-
-struct State {
-    index: Index,
-    /// Where the next record goes.
-    end: Position,
-    pending: Pending,
-    /// The length of all records since the log was opened, and of those among them that are durable.
-    written_bytes: u64,
-    synced_bytes: u64,
-    has_unrecorded_commit: bool,
-    is_closing: bool,
-    /// Once a write or sync has failed, nothing says what the file holds, so every later one fails too.
-    failure: Option<StoreError>,
 }
 
 impl Log {

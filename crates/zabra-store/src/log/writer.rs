@@ -11,7 +11,7 @@ use zabra_host::thread::{Job, Next};
 use zabra_host::time::Instant;
 
 use super::segment::{self, Position};
-use super::{Shared, Synced};
+use super::shared::{Pending, Shared};
 use crate::StoreError;
 use crate::error::At;
 use crate::{faults, files};
@@ -24,27 +24,6 @@ static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 
 /// A write this long gains less from zeroed space than writing the zeros costs.
 const LARGE_WRITE_BYTES: usize = 32 << 10;
-
-/// What waits for the next sync.
-#[derive(Default)]
-pub(super) struct Pending {
-    /// Bytes and where they go, one run for each segment.
-    runs: Vec<(Position, Vec<u8>)>,
-    pub(super) waiters: Vec<Synced>,
-    pub(super) delete_below: Option<u64>,
-    pub(super) has_vote: bool,
-}
-
-impl Pending {
-    /// The buffer whose end is `position`.
-    pub(super) fn buffer_at(&mut self, position: Position) -> &mut Vec<u8> {
-        if self.runs.last().is_none_or(|(start, _)| start.segment != position.segment) {
-            self.runs.push((position, Vec::with_capacity(4096)));
-        }
-        let last = self.runs.len() - 1;
-        &mut self.runs[last].1
-    }
-}
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
@@ -193,16 +172,5 @@ impl Job for Writer {
             self.marker_sync_due.get_or_insert_with(|| Instant::now() + MARKER_SYNC_INTERVAL);
         }
         Next::Wait(if self.purged.is_empty() { self.marker_sync_due } else { Some(Instant::now()) })
-    }
-}
-
-impl Shared {
-    /// Fails every waiting and future write.
-    fn stop(&self, failure: StoreError) {
-        let mut state = self.state.lock();
-        state.failure = Some(failure.clone());
-        let waiters = std::mem::take(&mut state.pending.waiters);
-        drop(state);
-        waiters.into_iter().for_each(|synced| synced(Err(failure.clone())));
     }
 }

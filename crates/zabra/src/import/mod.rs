@@ -14,7 +14,7 @@ use zabra_proto::Head;
 use zabra_store::{DataDirectory, StoreError, snapshot};
 
 use self::marker::Marker;
-use crate::seeding::save_seed;
+use crate::seed::save_seed;
 use crate::{Contents, NodeError, NodeErrorKind, Zxid};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);

@@ -3,10 +3,10 @@
 use zabra_harness::request;
 use zabra_types::{Op, Read, Request};
 
-use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::{Action, History, answered};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, LAST_READ_PATIENCE, Workload};
 
 const ACCOUNTS: [&str; 4] = ["/account-a", "/account-b", "/account-c", "/account-d"];
 

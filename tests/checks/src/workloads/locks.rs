@@ -8,10 +8,10 @@ use zabra_client::{Client, Error, Transaction};
 use zabra_host::time::sleep;
 use zabra_types::{OpResult, Zxid};
 
-use super::Workload;
 use crate::history::{History, Record, Tenure, seconds};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::Workload;
 
 const LOCK: &str = "/lock";
 const ELECTION: &str = "/election";

@@ -11,11 +11,11 @@ use zabra_host::time::Instant;
 use zabra_host::time::timeout;
 
 use super::proxied::{self, Links, observe, require};
-use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::History;
 use crate::session::{Session, Stage};
 use crate::verdict::Promise::ChangeStreams;
 use crate::verdict::Verdict;
+use crate::workload::{ENOUGH, LAST_READ_PATIENCE, Workload};
 
 const ROOT: &str = "/mirror";
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use zabra_client::{Client, CreateMode, Error, Stat};
 use zabra_host::time::sleep;
 
-use super::Workload;
 use super::proxied::{self, Links, observe, require};
 use crate::history::History;
 use crate::session::Session;
 use crate::verdict::Promise::ExactlyOnce;
 use crate::verdict::Verdict;
+use crate::workload::Workload;
 
 /// Keeps a reply on its way for long enough that another client sees the write first.
 const REPLY_DELAY: Duration = Duration::from_millis(25);

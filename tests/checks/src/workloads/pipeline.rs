@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use zabra_harness::request;
 
-use super::{ENOUGH, Workload};
 use crate::history::{Action, History, Outcome};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, Workload};
 
 const ZNODES: [&str; 3] = ["/pipeline-a", "/pipeline-b", "/pipeline-c"];
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use zabra_client::{Client, Error};
 use zabra_host::time::{sleep, timeout};
 
-use super::LAST_READ_PATIENCE;
 pub(super) use super::links::Links;
 use crate::history::{History, Record};
 use crate::session::{Session, Stage};
 use crate::verdict::{Promise, Verdict};
+use crate::workload::LAST_READ_PATIENCE;
 
 /// Longer than any outage, so that neither an expiry nor an unknown outcome has an excuse.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(60);

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, HashMap};
 use zabra_harness::request;
 use zabra_types::{ANY_VERSION, Code, Op, Request};
 
-use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::{Action, History, Operation, Outcome, answered};
-use crate::judge::Precedents;
+use crate::inference::Precedents;
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, LAST_READ_PATIENCE, Workload};
 
 const REGISTERS: [&str; 2] = ["/register-a", "/register-b"];
 

@@ -2,10 +2,10 @@
 
 use zabra_harness::request;
 
-use super::{ENOUGH, Workload};
 use crate::history::{Action, History, answered};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, Workload};
 
 const PREFIX: &str = "/sequence/n-";
 

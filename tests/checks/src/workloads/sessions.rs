@@ -7,11 +7,11 @@ use zabra_harness::request;
 use zabra_host::time::sleep;
 use zabra_types::{Request, SessionId, Zxid};
 
-use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::{Action, History, Operation, answered, seconds};
-use crate::judge::{promised_lives, tells_of_expiry};
+use crate::inference::{promised_lives, tells_of_expiry};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, LAST_READ_PATIENCE, Workload};
 
 const ROOT: &str = "/sessions";
 

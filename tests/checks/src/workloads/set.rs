@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use zabra_harness::request;
 
-use super::{ENOUGH, LAST_READ_PATIENCE, Workload};
 use crate::history::{Action, History, Outcome, answered};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, LAST_READ_PATIENCE, Workload};
 
 const SET: &str = "/set";
 

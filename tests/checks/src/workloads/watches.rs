@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use zabra_harness::request;
 use zabra_types::{Read, Request, SessionId, WatchMode, WatchSet, Zxid};
 
-use super::{ENOUGH, Workload};
 use crate::history::{Action, History, Record, Witness, answered, seconds};
 use crate::session::Session;
 use crate::verdict::{Promise, Verdict};
+use crate::workload::{ENOUGH, Workload};
 
 const ROOT: &str = "/watched";
 const KEYS: [&str; 3] = ["/watched/a", "/watched/b", "/watched/c"];

@@ -2,23 +2,14 @@
 
 use rustix::io::Errno;
 
-use super::{Strike, ids, process};
+use super::process;
+use super::strike::{Strike, cut_power, ids, wipe_member};
 use crate::damage::{self, Damage};
 use crate::nemesis::Nemesis;
-use crate::shim::{Control, Loss};
-
-/// Returns how many changes were not synced.
-pub(super) fn cut_power(nemesis: &mut Nemesis<'_>, victims: &[usize]) -> anyhow::Result<usize> {
-    nemesis.kill(victims);
-    let (mut at_stake, loss) = (0, if nemesis.random.bool() { Loss::Total } else { Loss::Partial });
-    for &victim in victims {
-        at_stake += nemesis.cluster.members[victim].disk.lose_power(loss, &mut nemesis.random)?;
-    }
-    Ok(at_stake)
-}
+use crate::shim::Control;
 
 fn set_all(nemesis: &Nemesis<'_>, victims: &[usize], control: Control, value: i64) -> anyhow::Result<()> {
-    Ok(victims.iter().try_for_each(|&victim| nemesis.cluster.members[victim].disk.set(control, value))?)
+    Ok(victims.iter().try_for_each(|&victim| nemesis.cluster.disks[victim].set(control, value))?)
 }
 
 /// Syncs are slowed first, so that the cut falls in the middle of some.
@@ -57,14 +48,14 @@ fn fail(nemesis: &mut Nemesis<'_>, calls: Control, error: Errno) -> Strike {
     let has_failed = |nemesis: &Nemesis<'_>| {
         victims
             .iter()
-            .any(|&victim| nemesis.cluster.members[victim].disk.errors_given().is_ok_and(|count| count > 0))
+            .any(|&victim| nemesis.cluster.disks[victim].errors_given().is_ok_and(|count| count > 0))
     };
     if !nemesis.wait_until(3000, has_failed) {
         return Ok(None);
     }
     if nemesis.random.bool() {
         nemesis.wait(500);
-        victims.iter().try_for_each(|&victim| nemesis.start(victim))?;
+        victims.iter().for_each(|&victim| nemesis.start(victim));
     }
     Ok(Some(format!("{calls:?} {} on {}", error.raw_os_error(), ids(&victims))))
 }
@@ -82,26 +73,20 @@ fn corrupt(nemesis: &mut Nemesis<'_>, damage: Damage) -> Strike {
     if !nemesis.kill(&[victim]) {
         return Ok(None);
     }
-    let member = &mut nemesis.cluster.members[victim];
-    member.disk.write_back()?;
-    let place = member.data_dir().join(damage::choose_place(&mut nemesis.random));
+    nemesis.cluster.disks[victim].write_back()?;
+    let place =
+        nemesis.cluster.ensemble.layout(victim).data_dir.join(damage::choose_place(&mut nemesis.random));
     let Some(how) = damage::inflict(damage, &place, &mut nemesis.random)? else { return Ok(None) };
     (nemesis.conditions[victim].is_damaged, nemesis.conditions[victim].has_lost_data) = (true, true);
     nemesis.conditions[victim].stops_for_damage = 0;
     let mut detail = format!("{}: {how}", ids(&[victim]));
     if nemesis.random.u8(..4) == 0 {
-        nemesis.start(victim)?;
+        nemesis.start(victim);
         detail.extend(
             process::crash_at(nemesis, &[victim], "data-set-aside")?.map(|crash| format!("; {crash}")),
         );
     }
     Ok(Some(detail))
-}
-
-pub(super) fn wipe_member(nemesis: &mut Nemesis<'_>, victim: usize) -> anyhow::Result<()> {
-    nemesis.kill(&[victim]);
-    nemesis.conditions[victim].has_lost_data = true;
-    nemesis.cluster.members[victim].wipe()
 }
 
 pub(super) fn wipe(nemesis: &mut Nemesis<'_>) -> Strike {
@@ -113,7 +98,7 @@ pub(super) fn wipe(nemesis: &mut Nemesis<'_>) -> Strike {
 /// A bare majority takes writes. Then one of it forgets them and the rest of it goes down. If the blank member
 /// voted with those that were left out, they would be a majority that has never heard of those writes.
 pub(super) fn amnesia(nemesis: &mut Nemesis<'_>) -> Strike {
-    if !nemesis.tend_until(5000, Nemesis::is_whole)? {
+    if !nemesis.tend_until(5000, Nemesis::is_whole) {
         return Ok(None);
     }
     let victim = nemesis.fragile_victim();
@@ -121,12 +106,12 @@ pub(super) fn amnesia(nemesis: &mut Nemesis<'_>) -> Strike {
     others.retain(|&member| member != victim);
     let (informed, left_out) = others.split_at(others.len() / 2);
     let majority = [informed, &[victim]].concat();
-    nemesis.cluster.network.separate(&majority, left_out);
+    nemesis.cluster.ensemble.links.separate(&majority, left_out);
     nemesis.wait(1500);
     nemesis.kill(&majority);
     wipe_member(nemesis, victim)?;
-    nemesis.cluster.network.heal();
-    nemesis.start(victim)?;
+    nemesis.cluster.ensemble.links.heal();
+    nemesis.start(victim);
     nemesis.wait(2000);
     Ok(Some(format!("{} forgets what only {} knows", ids(&[victim]), ids(informed))))
 }

@@ -3,13 +3,12 @@
 mod disk;
 mod network;
 mod process;
+mod strike;
 
 use std::ops::RangeInclusive;
 
+use self::strike::Strike;
 use crate::nemesis::Nemesis;
-
-/// What a fault did, or `None` if it found nothing to strike.
-type Strike = anyhow::Result<Option<String>>;
 
 pub(crate) struct Fault {
     pub(crate) name: &'static str,
@@ -75,9 +74,4 @@ pub(crate) const ALL: &[Fault] = &[
 
 pub(crate) fn named(name: &str) -> Option<&'static Fault> {
     ALL.iter().find(|fault| fault.name == name)
-}
-
-/// Members by their `myid`.
-fn ids(members: &[usize]) -> String {
-    members.iter().map(|member| (member + 1).to_string()).collect::<Vec<String>>().join(",")
 }

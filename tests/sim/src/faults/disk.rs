@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use zabra_host::time::timeout;
 
-use super::Striker;
+use super::striker::Striker;
 use crate::cluster::{DATA_DIR, LOG_DIR};
 use crate::effects::{Effect, MemberFault};
-use crate::run::write_through;
+use crate::probe::write_through;
 use crate::trace::{self, OLDER_COPY_NOTICED};
 use crate::world::disk::{self, Call, Image, Mishap};
 use crate::world::executor::{now, wait};
-use crate::world::machine::{self, MachineId};
+use crate::world::machine::MachineId;
+use crate::world::process;
 
 /// How long all else must be well after a member's disk has gone back in time. Only a member that it reaches can tell.
 const ROLLBACK_CALM: Duration = Duration::from_secs(2);
@@ -28,7 +29,7 @@ pub(super) async fn fail_a_call(mut it: Striker) -> Option<()> {
     if it.random.bool() && !it.cluster.effects.is_frozen() && it.cluster.effects.reserved_until.get() < now()
     {
         trace::say(format!("  cuts the power of {victim}"));
-        machine::kill(victim, true);
+        process::kill(victim, true);
     }
     Some(())
 }
@@ -58,7 +59,7 @@ impl Striker {
         others.remove(&victim);
         self.cluster.is_majority(&others).then_some(())?;
         trace::say(format!("  damages the files of {victim}"));
-        machine::kill(victim, true);
+        process::kill(victim, true);
         self.cluster.process(victim).is_intact.set(false);
         self.cluster.process(victim).damaged_at.set(Some(now()));
         Some(())

@@ -4,18 +4,18 @@ mod disk;
 mod network;
 mod operator;
 mod process;
+mod striker;
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 
+use self::striker::Striker;
 use crate::cluster::Cluster;
-use crate::effects::{Effect, MemberFault};
-use crate::plan::Strike;
+use crate::plan::{Plan, Strike};
 use crate::trace;
 use crate::world::executor::{now, wait, wait_until};
-use crate::world::machine::MachineId;
 
 pub struct Fault {
     pub name: &'static str,
@@ -62,54 +62,21 @@ pub const ALL: &[Fault] = faults! {
     "backup" => operator::back_up,
 };
 
-pub fn named(name: &str) -> Option<&'static Fault> {
-    ALL.iter().find(|fault| fault.name == name)
+/// The plan of a seed, which chooses among all of these.
+pub fn plan(seed: u64) -> Plan {
+    Plan::of(seed, ALL.iter().map(|fault| fault.name).collect())
 }
 
 /// Waits for a strike's time, and strikes.
 pub async fn carry_out(cluster: &'static Cluster, strike: Strike) {
+    let fault = ALL.iter().find(|fault| fault.name == strike.fault).expect("a fault of the list");
     wait_until(strike.at).await;
     while cluster.effects.reserved_until.get() > now() {
         wait(Duration::from_millis(100)).await;
     }
     if !cluster.effects.is_frozen() {
-        trace::say(format!("fault {}: {}", strike.number, strike.fault.name));
-        let struck = (strike.fault.strike)(Striker { cluster, random: Rng::with_seed(strike.seed) }).await;
-        trace::count(strike.fault.name, struck.iter().len());
-    }
-}
-
-/// What a fault works with.
-struct Striker {
-    cluster: &'static Cluster,
-    random: Rng,
-}
-
-impl Striker {
-    /// A member, and half of the time the leader.
-    fn victim(&mut self) -> MachineId {
-        let anyone = self.random.usize(self.cluster.members());
-        let prefers_leader = self.random.bool();
-        self.cluster.leaders().pop_first().filter(|_| prefers_leader).unwrap_or(anyone)
-    }
-
-    fn other_than(&mut self, member: MachineId) -> Option<MachineId> {
-        self.random.choice(self.cluster.members().filter(|&other| other != member).collect::<Vec<_>>())
-    }
-
-    /// Shorter than an election, about as long, or to the end of the run.
-    fn duration(&mut self) -> Duration {
-        let range = [20..300, 300..3000, 1000..6000, 5000..30_000][self.random.usize(..4)].clone();
-        Duration::from_millis(self.random.u64(range))
-    }
-
-    async fn hold(&mut self, effects: &[Effect]) -> Option<()> {
-        effects.first()?;
-        self.cluster.effects.hold(effects, self.duration()).await;
-        Some(())
-    }
-
-    async fn hold_on(&mut self, member: MachineId, fault: MemberFault) -> Option<()> {
-        self.hold(&[Effect::Member(member, fault)]).await
+        trace::say(format!("fault {}: {}", strike.number, fault.name));
+        let struck = (fault.strike)(Striker { cluster, random: Rng::with_seed(strike.seed) }).await;
+        trace::count(fault.name, struck.iter().len());
     }
 }

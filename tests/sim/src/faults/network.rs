@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Striker;
+use super::striker::Striker;
 use crate::cluster::CLIENT_MACHINES;
 use crate::effects::{Effect, LinkFault};
 use crate::world::machine::MachineId;

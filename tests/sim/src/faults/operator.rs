@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zabra::{Admin, AdminError, Member};
 
-use super::Striker;
+use super::striker::Striker;
 use crate::cluster::{Members, admin, peer_address};
 use crate::trace;
 use crate::world::executor::now;

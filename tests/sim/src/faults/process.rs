@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use super::Striker;
+use super::striker::Striker;
 use crate::effects::{Effect, MemberFault};
 use crate::trace;
+use crate::world::clocks::START_MS;
 use crate::world::disk::{self, Mishap};
 use crate::world::executor::now;
-use crate::world::machine::{self, START_MS};
+use crate::world::machine;
+use crate::world::process;
 
 pub(super) async fn crash(mut it: Striker) -> Option<()> {
     let victim = it.victim();
-    machine::kill(victim, false);
+    process::kill(victim, false);
     it.hold_on(victim, MemberFault::Down).await
 }
 
@@ -21,7 +23,7 @@ pub(super) async fn crash_in_a_write(mut it: Striker) -> Option<()> {
     let armed = (it.random.choice([Mishap::Crash, Mishap::PowerCut])?, it.random.u32(..100));
     trace::say(format!("  arms {armed:?} on {victim}"));
     if it.random.bool() {
-        machine::kill(victim, false);
+        process::kill(victim, false);
     }
     disk::change(victim, |disk| disk.armed = Some(armed));
     Some(())
@@ -29,14 +31,14 @@ pub(super) async fn crash_in_a_write(mut it: Striker) -> Option<()> {
 
 pub(super) async fn cut_power(mut it: Striker) -> Option<()> {
     let victim = it.victim();
-    machine::kill(victim, true);
+    process::kill(victim, true);
     it.hold_on(victim, MemberFault::Off).await
 }
 
 /// Every machine loses power, and they come back one by one.
 pub(super) async fn black_out(mut it: Striker) -> Option<()> {
     let cluster = it.cluster;
-    cluster.members().for_each(|member| machine::kill(member, true));
+    cluster.members().for_each(|member| process::kill(member, true));
     let outages: Vec<_> = cluster
         .members()
         .map(|member| ([Effect::Member(member, MemberFault::Off)], it.duration() / 2))
@@ -67,7 +69,7 @@ pub(super) async fn set_wall_clock(mut it: Striker) -> Option<()> {
     trace::say(format!("  sets the wall clock of {victim} off by {offset_ms} ms"));
     machine::change(victim, |machine| machine.wall_clock_offset_ms = offset_ms);
     if it.random.bool() {
-        machine::kill(victim, true);
+        process::kill(victim, true);
         it.cluster.effects.disturb(victim, victim, Duration::ZERO);
     }
     Some(())

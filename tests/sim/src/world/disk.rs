@@ -106,7 +106,7 @@ fn attempt<T>(call: Call, work: impl FnOnce() -> io::Result<T>) -> io::Result<T>
         (condition.armed.take_if(is_due).map(|(mishap, _)| mishap), condition.is_full)
     });
     if matches!(mishap, Some(Mishap::Crash | Mishap::PowerCut)) && !machine::get(id).is_dead {
-        machine::die(mishap == Some(Mishap::PowerCut));
+        machine::die(id, mishap == Some(Mishap::PowerCut));
     }
     if mishap.is_some() || machine::get(id).is_dead {
         return Err(io::Error::from_raw_os_error(libc::EIO));

@@ -10,10 +10,10 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::machine::{self, MachineId};
 use super::{memory, random};
-use crate::trace;
 
 /// What one step of a task takes.
 const STEP: Duration = Duration::from_micros(1);
@@ -55,6 +55,7 @@ type TimerId = (Duration, u64);
 
 thread_local! {
     static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static DIGEST: Cell<u64> = const { Cell::new(0) };
     static CURRENT: Cell<Group> = const { Cell::new(Group { machine: 0, number: 0 }) };
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
     static TASKS: RefCell<BTreeMap<TaskId, Rc<Task>>> = RefCell::default();
@@ -68,6 +69,11 @@ thread_local! {
 /// The true time since the run began.
 pub fn now() -> Duration {
     NOW.get()
+}
+
+/// A hash of which task took each step so far, and when.
+pub fn digest() -> u64 {
+    DIGEST.get()
 }
 
 pub(super) fn has_begun() -> bool {
@@ -141,7 +147,7 @@ pub(super) fn after_this_step(chore: impl FnOnce() + 'static) {
     CHORES.with_borrow_mut(|chores| chores.push(Box::new(chore)));
 }
 
-pub(super) fn resume_unpaused() {
+pub fn resume_unpaused() {
     READY.with_borrow_mut(|ready| ready.extend(PAUSED.take()));
 }
 
@@ -180,7 +186,7 @@ impl Drop for Timer {
 }
 
 /// Runs `main` on the simulator's own machine, and everything else until it ends.
-pub fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> T {
+pub fn run<T: 'static>(main: impl Future<Output = T> + 'static, after_each_step: fn()) -> T {
     let result = Rc::new(Cell::new(None));
     let slot = result.clone();
     spawn_on(0, async move { slot.set(Some(main.await)) });
@@ -199,6 +205,7 @@ pub fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> T {
             ),
         }
         CHORES.take().into_iter().for_each(|chore| chore());
+        after_each_step();
         if let Some(result) = result.take() {
             // Their destructors would need a world that is itself being taken apart.
             std::mem::forget((TASKS.take(), TIMERS.take()));
@@ -218,7 +225,7 @@ fn step(id @ (group, number): TaskId) {
         return PAUSED.with_borrow_mut(|paused| paused.push(id));
     }
     let Some(mut future) = task.future.take() else { return };
-    trace::note_step(now(), number);
+    DIGEST.set(xxh3_64_with_seed(&number.to_le_bytes(), DIGEST.get() ^ now().as_nanos() as u64));
     task.signal.is_queued.store(false, Ordering::Relaxed);
     let waker = Waker::from(task.signal.clone());
     within(group, || match future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -1,19 +1,14 @@
-//! Machines: their clocks, and the one process that runs on each.
+//! The state of each machine.
 
-use std::cell::{Cell, RefCell};
-use std::time::Duration;
-
-use zabra_host::time::{Clocks, Instant, Sleep};
-
-use super::{Simulated, disk, executor, memory, network};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 /// Numbers the machines. The first is the simulator's own, which no fault strikes.
 pub type MachineId = usize;
 
-pub const MACHINES: usize = 12;
+pub type Members = BTreeSet<MachineId>;
 
-/// When every run begins, in milliseconds since 1970: the first day of 2030.
-pub const START_MS: i64 = 1_893_456_000_000;
+pub const MACHINES: usize = 12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Machine {
@@ -31,8 +26,7 @@ pub struct Machine {
 
 thread_local! {
     static ALL: RefCell<[Machine; MACHINES]> = RefCell::new([Machine::default(); MACHINES]);
-    static PROCESSES: Cell<usize> = const { Cell::new(0) };
-    static ORIGIN: std::time::Instant = std::time::Instant::now() - executor::now();
+    static DEATHS: RefCell<Vec<(MachineId, bool)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn get(id: MachineId) -> Machine {
@@ -41,66 +35,14 @@ pub fn get(id: MachineId) -> Machine {
 
 pub fn change(id: MachineId, change: impl FnOnce(&mut Machine)) {
     ALL.with_borrow_mut(|all| change(&mut all[id]));
-    executor::resume_unpaused();
 }
 
-/// Starts a process that runs `main`, and ends when that does.
-pub fn start(id: MachineId, main: impl Future<Output = ()> + 'static) {
-    PROCESSES.set(PROCESSES.get() + 1);
-    change(id, |machine| (machine.is_dead, machine.process) = (false, PROCESSES.get()));
-    executor::spawn_on(id, async move {
-        main.await;
-        die(false);
-    });
-}
-
-pub fn is_running(id: MachineId) -> bool {
-    get(id).process != 0
-}
-
-/// The bytes that its process has allocated.
-pub fn memory(id: MachineId) -> usize {
-    if is_running(id) { memory::held_by(get(id).process) } else { 0 }
-}
-
-/// Ends the calling process at once, in the middle of its step.
-pub(super) fn die(loses_power: bool) {
-    let id = executor::current_machine();
+/// Ends a process at once, in the middle of its own step.
+pub(super) fn die(id: MachineId, loses_power: bool) {
     change(id, |machine| machine.is_dead = true);
-    executor::after_this_step(move || kill(id, loses_power));
+    DEATHS.with_borrow_mut(|deaths| deaths.push((id, loses_power)));
 }
 
-/// Ends another machine's process. If the machine loses power too, it loses what is not synced or has not been sent.
-pub fn kill(id: MachineId, loses_power: bool) {
-    change(id, |machine| machine.is_dead = true);
-    executor::drop_tasks_of(id);
-    network::close_all_of(id, loses_power);
-    disk::release(id, loses_power);
-    change(id, |machine| machine.process = 0);
-}
-
-/// The wall clock of the machine that calls.
-pub(super) fn wall_clock_ms() -> i64 {
-    START_MS + executor::now().as_millis() as i64 + get(executor::current_machine()).wall_clock_offset_ms
-}
-
-/// How many nanoseconds the calling machine counts in a million.
-fn rate() -> u128 {
-    (1_000_000 + get(executor::current_machine()).drift_ppm) as u128
-}
-
-impl Clocks for Simulated {
-    fn now(&self) -> Instant {
-        let counted = executor::now().as_nanos() * rate() / 1_000_000;
-        Instant(ORIGIN.with(|origin| *origin + Duration::from_nanos(counted as u64)))
-    }
-
-    fn wall_clock_ms(&self) -> i64 {
-        wall_clock_ms()
-    }
-
-    fn sleep_until(&self, deadline: Instant) -> Sleep {
-        let counted = ORIGIN.with(|origin| deadline - Instant(*origin)).as_nanos();
-        Box::pin(executor::wait_until(Duration::from_nanos((counted * 1_000_000).div_ceil(rate()) as u64)))
-    }
+pub(super) fn next_death() -> Option<(MachineId, bool)> {
+    DEATHS.with_borrow_mut(Vec::pop)
 }

@@ -3,12 +3,14 @@
 //! All state is in thread-locals, because zabra reaches its host from deep inside its own tasks. The machine that a
 //! call means is the one whose task is being polled.
 
+pub mod clocks;
 pub mod disk;
 pub mod executor;
 mod files;
 pub mod machine;
 mod memory;
 pub mod network;
+pub mod process;
 mod system_calls;
 mod threads;
 

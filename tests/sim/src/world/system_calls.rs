@@ -6,7 +6,7 @@
 
 use libc::{c_int, c_uint, c_void, clockid_t, size_t, ssize_t, timespec};
 
-use super::{executor, machine};
+use super::{clocks, executor};
 
 /// The monotonic clock starts here, so that a library can look back from any reading.
 const UPTIME_S: i64 = 1 << 31;
@@ -17,7 +17,7 @@ const UPTIME_S: i64 = 1 << 31;
 unsafe extern "C" fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_int {
     let (tv_sec, tv_nsec) = match executor::has_begun() {
         false => return unsafe { libc::syscall(libc::SYS_clock_gettime, clock, time) as c_int },
-        true if clock == libc::CLOCK_REALTIME => (machine::wall_clock_ms() / 1000, 0),
+        true if clock == libc::CLOCK_REALTIME => (clocks::wall_clock_ms() / 1000, 0),
         true => (UPTIME_S + executor::now().as_secs() as i64, executor::now().subsec_nanos().into()),
     };
     unsafe { time.write(timespec { tv_sec, tv_nsec }) };

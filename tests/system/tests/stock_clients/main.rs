@@ -9,7 +9,7 @@ mod curator_interplay;
 mod differential;
 mod java;
 mod migration;
-#[path = "../../../../crates/zabra/tests/embedded/probes/mod.rs"]
+#[path = "../../../../crates/zabra/tests/embedded/probes.rs"]
 mod probes;
 mod python;
 mod quotas;

@@ -4,9 +4,10 @@ use futures_util::future::join_all;
 use zabra::CreateMode::{Persistent, PersistentSequential};
 use zabra::testing::Cluster;
 use zabra::{Client, Code, Detail, Error, SessionState};
+use zabra_harness::Proxy;
 
 use super::{in_process, over_tcp};
-use crate::probes::{Proxy, soon, until};
+use crate::probes::{soon, until};
 
 /// Pipelines sequential creates under `/q`, and checks that each made one znode and was told its name.
 async fn fill_queue(zk: &Client, count: usize) {
@@ -21,7 +22,7 @@ async fn fill_queue(zk: &Client, count: usize) {
 #[tokio::test]
 async fn a_failure_is_repeated_though_the_write_would_now_succeed() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let zk = over_tcp(&proxy.connect_string()).await;
     proxy.lose_reply_after(0);
     let early = zk.transaction().create("/x", "", Persistent).require("/late").commit();
@@ -34,7 +35,7 @@ async fn a_failure_is_repeated_though_the_write_would_now_succeed() {
 #[tokio::test]
 async fn more_writes_than_a_session_remembers_survive_a_lost_reply_and_list_in_pages() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let zk = over_tcp(&proxy.connect_string()).await;
     zk.create("/q", "", Persistent).await.unwrap();
     proxy.lose_reply_after(100);
@@ -80,7 +81,7 @@ async fn writes_apply_once_across_the_death_of_the_leader() {
 #[tokio::test]
 async fn a_result_is_remembered_through_a_restart() {
     let mut cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let (zk, onlooker) = (over_tcp(&proxy.connect_string()).await, in_process(&cluster, 1).await);
     zk.create("/q", "", Persistent).await.unwrap();
     proxy.lose_reply_after(0);

@@ -7,9 +7,10 @@ use std::task::Poll;
 
 use zabra::testing::Cluster;
 use zabra::{Client, Error};
+use zabra_harness::Proxy;
 
 use super::{lasting_client, line};
-use crate::probes::{Proxy, soon, until, until_disconnected, watch_count};
+use crate::probes::{soon, until, until_disconnected, watch_count};
 
 /// A recipe that puts one ephemeral into a directory for as long as its result lives.
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +118,7 @@ async fn cancelling_a_waiter_gives_up_its_place_and_its_watch() {
 #[tokio::test]
 async fn losing_any_reply_of_an_acquire_or_a_release_leaves_no_orphan() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let (zk, observer) = (lasting_client(&proxy.connect_string()).await, cluster.client(1).await.unwrap());
     let ephemerals_in = async |path: &str| {
         line(&observer, path).await.iter().filter(|name| *name != "item-0000000000").count()
@@ -142,7 +143,7 @@ async fn losing_any_reply_of_an_acquire_or_a_release_leaves_no_orphan() {
 #[tokio::test]
 async fn a_guard_dropped_without_a_connection_is_released_on_the_next() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let zk = lasting_client(&proxy.connect_string()).await;
     let held = zk.lock("/lock").await.unwrap();
     proxy.set_cut(true);

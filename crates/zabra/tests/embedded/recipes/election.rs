@@ -2,9 +2,10 @@ use std::time::Duration;
 
 use zabra::recipes::{Leader, Leadership, Live};
 use zabra::{Client, SessionState};
+use zabra_harness::Proxy;
 
 use super::{Waiter, queue_up, served, trio};
-use crate::probes::{Proxy, soon, until};
+use crate::probes::{soon, until};
 
 async fn stand(zk: &Client, name: &'static str) -> Waiter<Leadership> {
     queue_up(zk, "/boss", async move |zk| zk.election("/boss").campaign(name).await).await
@@ -47,7 +48,7 @@ async fn leadership_passes_on_through_partition_expiry_and_resignation_and_is_ne
 #[tokio::test]
 async fn a_leader_that_was_told_of_its_loss_stays_deposed_though_its_session_survives() {
     let (cluster, [_, rival, _]) = trio().await;
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let connector = Client::connector(&proxy.connect_string()).session_timeout(Duration::from_secs(9));
     let zk = connector.connect().await.unwrap();
     let session = zk.session_id().unwrap();

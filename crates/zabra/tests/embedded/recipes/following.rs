@@ -5,9 +5,10 @@ use zabra::CreateMode::Persistent;
 use zabra::recipes::{Cache, Live, Tree, Value};
 use zabra::testing::Cluster;
 use zabra::{Acl, Client, Error, Permissions};
+use zabra_harness::Proxy;
 
 use super::{lasting_client, trio};
-use crate::probes::{Proxy, soon, until, until_disconnected, watch_count};
+use crate::probes::{soon, until, until_disconnected, watch_count};
 
 /// A value on `/t/a` and a cache of `/t`.
 struct Followers {
@@ -62,7 +63,7 @@ async fn they_converge_after_a_partition_and_after_expiry() {
 #[tokio::test]
 async fn they_converge_whichever_reply_is_lost() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let (reader, writer) = (lasting_client(&proxy.connect_string()).await, cluster.client(1).await.unwrap());
     writer.create_all("/t/a", "", Persistent).await.unwrap();
     for replies in 0.. {

@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 use zabra::CreateMode::Persistent;
 use zabra::testing::Cluster;
 use zabra::{Client, Error};
+use zabra_harness::Proxy;
 
 use super::{lasting_client, line, queue_up, served, trio};
-use crate::probes::{Proxy, soon, until, until_disconnected, watch_count};
+use crate::probes::{soon, until, until_disconnected, watch_count};
 
 #[tokio::test]
 async fn a_counter_gives_each_value_once() {
@@ -35,7 +36,7 @@ async fn a_counter_gives_each_value_once() {
 #[tokio::test]
 async fn a_counter_never_adds_twice_for_a_lost_reply() {
     let cluster = Cluster::start(1).await.unwrap();
-    let proxy = Proxy::to(cluster.address(1)).await;
+    let proxy = Proxy::for_clients(cluster.address(1));
     let counter = lasting_client(&proxy.connect_string()).await.counter("/n");
     assert_eq!(counter.add(1).await, Ok(1));
     proxy.lose_reply_after(0);
@@ -72,7 +73,7 @@ async fn a_barrier_counts_only_those_still_waiting() {
 #[tokio::test]
 async fn whoever_came_before_a_barrier_opened_passes_although_it_is_reset_while_they_are_away() {
     let cluster = Cluster::start(1).await.unwrap();
-    let (zk, proxy) = (cluster.client(1).await.unwrap(), Proxy::to(cluster.address(1)).await);
+    let (zk, proxy) = (cluster.client(1).await.unwrap(), Proxy::for_clients(cluster.address(1)));
     let (away, watching) =
         (lasting_client(&proxy.connect_string()).await, lasting_client(&proxy.connect_string()).await);
     let onlooker = watching.barrier("/gate");

@@ -10,8 +10,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use zabra::{Client, Code, Error};
-
-use crate::probes::Proxy;
+use zabra_harness::Proxy;
 
 /// Long enough to outlive any cut that a test means it to.
 pub const LONG_SESSION: Duration = Duration::from_secs(40);
@@ -60,7 +59,7 @@ impl<S: Listening> Setup for OverTcp<S> {
 
     async fn start() -> Self {
         let server = S::start().await;
-        Self { proxy: Proxy::to(server.address()).await, server }
+        Self { proxy: Proxy::for_clients(server.address()), server }
     }
 
     async fn client_with_timeout(&self, timeout: Duration) -> Client {

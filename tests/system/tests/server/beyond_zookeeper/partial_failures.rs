@@ -1,11 +1,10 @@
 //! Links and disks that fail by halves, so that heartbeats still pass. The simulator found each of these.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
-use zabra_faults::{Control, Direction, Disk, Proxy};
+use zabra_faults::{Control, Disk};
 use zabra_harness::request::*;
 use zabra_harness::{Client, Ensemble, Mode, mode, wait_until};
 
@@ -14,23 +13,8 @@ use crate::support::{figure, server, trio};
 
 const MIB: u64 = 1 << 20;
 
-/// The proxy through which one member calls another.
-type Links = BTreeMap<(usize, usize), Proxy>;
-
-fn behind_proxies(size: usize) -> (Ensemble, Links) {
-    let (mut ensemble, mut links) = (Ensemble::builder(server(), size).prepare(), Links::new());
-    for caller in 0..size {
-        for callee in (0..size).filter(|&callee| callee != caller) {
-            let address = ensemble.layout(callee).peer_address;
-            let proxy = Proxy::start(address).unwrap();
-            ensemble.edit_config(caller, |text| {
-                text.replace(&format!("={address}:"), &format!("={}:", proxy.address()))
-            });
-            links.insert((caller, callee), proxy);
-        }
-    }
-    ensemble.start_all();
-    (ensemble, links)
+fn behind_proxies(size: usize) -> Ensemble {
+    Ensemble::builder(server(), size).behind_proxies().start()
 }
 
 #[track_caller]
@@ -45,35 +29,50 @@ fn wait_for_a_write_through(ensemble: &Ensemble, members: &[usize]) {
 
 #[test]
 fn a_leader_that_reaches_one_of_three_connected_followers_is_replaced() {
-    let (mut ensemble, links) = behind_proxies(5);
+    let mut ensemble = behind_proxies(5);
     let (leader, followers) = (ensemble.leader(), ensemble.followers());
     ensemble.kill(followers[0]);
-    for &follower in &followers[1..3] {
-        for proxy in [&links[&(leader, follower)], &links[&(follower, leader)]] {
-            proxy.set_held(Direction::ToTarget, true);
-            proxy.set_held(Direction::FromTarget, true);
-        }
-    }
+    ensemble.links.separate(&[leader], &followers[1..3]);
     wait_for_a_write_through(&ensemble, &followers[1..]);
 }
 
 #[test]
 fn a_leader_is_replaced_when_large_packets_do_not_get_from_it_or_to_it() {
     for is_from_leader in [true, false] {
-        let (ensemble, links) = behind_proxies(3);
+        let ensemble = behind_proxies(3);
         let (leader, followers) = (ensemble.leader(), ensemble.followers());
         for &follower in &followers {
-            links[&if is_from_leader { (leader, follower) } else { (follower, leader) }].hold_large_packets();
+            let (caller, callee) = if is_from_leader { (leader, follower) } else { (follower, leader) };
+            ensemble.links.proxy(caller, callee).hold_large_packets();
         }
         wait_for_a_write_through(&ensemble, &followers);
     }
 }
 
 #[test]
+fn a_leader_that_is_late_with_everything_is_replaced_unless_every_link_is_as_slow() {
+    for are_all_slow in [false, true] {
+        let ensemble = behind_proxies(3);
+        let leader = ensemble.leader();
+        let mut clients: Vec<Client> =
+            ensemble.followers().into_iter().map(|member| ensemble.client(member)).collect();
+        for (caller, callee) in (0..3).flat_map(|caller| (0..3).map(move |callee| (caller, callee))) {
+            if are_all_slow || caller == leader || callee == leader {
+                ensemble.links.delay(caller, callee, Duration::from_millis(200));
+            }
+        }
+        // Each takes two round trips, so together they last well beyond the followers' patience.
+        (0..6).for_each(|_| clients.iter_mut().for_each(Client::sync));
+        assert_eq!(ensemble.leader() == leader, are_all_slow);
+    }
+}
+
+#[test]
 fn a_connection_to_the_wrong_member_is_made_again() {
-    let (ensemble, links) = behind_proxies(3);
+    let ensemble = behind_proxies(3);
     let (leader, followers) = (ensemble.leader(), ensemble.followers());
-    let (stranded, link) = (followers[0], &links[&(leader, followers[0])]);
+    let stranded = followers[0];
+    let link = ensemble.links.proxy(leader, stranded);
     link.set_detour(Some(ensemble.layout(followers[1]).peer_address));
     link.cut_connections();
     ensemble.client(leader).create("/missed", "");
@@ -86,12 +85,13 @@ fn a_connection_to_the_wrong_member_is_made_again() {
 
 #[test]
 fn calls_that_are_refused_for_a_moment_depose_no_leader() {
-    let (ensemble, links) = behind_proxies(3);
+    let ensemble = behind_proxies(3);
     let leader = ensemble.leader();
     let epoch = || ensemble.client(leader).set("/", "").mzxid >> 32;
     let before = epoch();
     for follower in ensemble.followers() {
-        let (link, mut client) = (&links[&(follower, leader)], ensemble.client(follower));
+        let link = ensemble.links.proxy(follower, leader);
+        let mut client = ensemble.client(follower);
         link.set_refusing(true);
         link.cut_connections();
         // The length of the fault.

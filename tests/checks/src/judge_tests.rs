@@ -42,7 +42,7 @@ fn assert_tells_apart(workload: &str, promise: Promise, history: impl Fn(bool) -
 
 #[test]
 fn an_empty_history_passes_no_workload() {
-    for workload in super::ALL {
+    for workload in crate::workloads::ALL {
         let workloads = vec![workload.name.to_owned()];
         let began = Record::Began { seed: 0, members: 3, is_zookeeper: false, workloads };
         assert!(!judge(&History(vec![began, Record::Ended])).has_passed(), "{}", workload.name);

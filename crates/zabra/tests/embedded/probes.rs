@@ -1,15 +1,11 @@
 //! Waiting for conditions, and looking at a server from outside. The system tests share this.
 
-mod proxy;
-
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use zabra::{Client, SessionState};
-
-pub use self::proxy::Proxy;
 
 /// How long anything may take before it counts as never. Generous, since only a failure waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(45);

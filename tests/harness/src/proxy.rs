@@ -29,18 +29,19 @@ pub enum Direction {
 }
 
 /// Passes connections on to one address. Dropping it ends them and its threads.
+#[derive(Debug)]
 pub struct Proxy {
     address: SocketAddr,
     shared: Arc<Shared>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct State {
     delay: Duration,
     is_held: [bool; 2],
@@ -48,6 +49,10 @@ struct State {
     is_refusing: bool,
     /// Where new connections go instead of to the target.
     detour: Option<SocketAddr>,
+    /// Whether the target is a client port, whose replies can be counted.
+    carries_replies: bool,
+    /// How many more replies get through before one is lost, if one is to be.
+    replies_until_loss: Option<usize>,
     is_closed: bool,
     /// The sockets of each connection, by its number.
     connections: HashMap<u64, Vec<Arc<TcpStream>>>,
@@ -61,7 +66,8 @@ impl Proxy {
         let shared = proxy.shared.clone();
         thread::spawn(move || {
             for (number, caller) in (0..).zip(listener.incoming().flatten()) {
-                let (shared, caller) = (shared.clone(), Arc::new(caller));
+                let shared = shared.clone();
+                let caller = Arc::new(caller);
                 let mut state = shared.state.lock();
                 if state.is_closed {
                     return;
@@ -84,6 +90,38 @@ impl Proxy {
     /// A proxy that adds `one_way` in each direction, so twice that to a round trip.
     pub fn with_delay(target: SocketAddr, one_way: Duration) -> io::Result<Self> {
         Self::start(target).inspect(|proxy| proxy.set_delay(one_way))
+    }
+
+    /// A proxy between ZooKeeper's clients and `server`, which can [lose a reply](Self::lose_reply_after).
+    #[track_caller]
+    pub fn for_clients(server: SocketAddr) -> Self {
+        let proxy = Self::start(server).expect("a free port");
+        proxy.shared.state.lock().carries_replies = true;
+        proxy
+    }
+
+    /// The connect string of a client that is to go through it.
+    pub fn connect_string(&self) -> String {
+        self.address.to_string()
+    }
+
+    /// While cut, it hangs up on everyone.
+    pub fn set_cut(&self, is_cut: bool) {
+        self.set_refusing(is_cut);
+        if is_cut {
+            self.cut_connections();
+        }
+    }
+
+    /// Lets `replies` through, and hangs up in place of the next: that request has taken effect, and the
+    /// client cannot know.
+    pub fn lose_reply_after(&self, replies: usize) {
+        self.shared.state.lock().replies_until_loss = Some(replies);
+    }
+
+    /// Calls off the loss of a reply, and says whether it was still to come.
+    pub fn disarm(&self) -> bool {
+        self.shared.state.lock().replies_until_loss.take().is_some()
     }
 
     /// Where to connect in place of the target.
@@ -164,6 +202,24 @@ impl Shared {
         Err(io::ErrorKind::ConnectionAborted.into())
     }
 
+    /// Reads one frame into `buffer`, and returns its length. That is 0 if the frame is the reply to be lost.
+    fn read_reply(&self, mut from: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let mut prefix = [0; 4];
+        from.read_exact(&mut prefix)?;
+        buffer.clear();
+        buffer.extend(prefix);
+        from.take(u32::from_be_bytes(prefix).into()).read_to_end(buffer)?;
+        // Handshakes start with 0, and pings, events and authentication with a negative number.
+        if buffer[4..].first_chunk().is_some_and(|&xid| i32::from_be_bytes(xid) > 0) {
+            let countdown = &mut self.state.lock().replies_until_loss;
+            match countdown.take() {
+                Some(0) => return Ok(0),
+                left => *countdown = left.map(|left| left - 1),
+            }
+        }
+        Ok(buffer.len())
+    }
+
     /// Carries one direction. A second thread delivers whatever has to wait.
     fn pump(&self, number: u64, direction: Direction, mut from: &TcpStream, mut to: &TcpStream) {
         let (queue, queued) = sync_channel::<(Instant, Vec<u8>)>(CHUNKS_IN_FLIGHT);
@@ -181,7 +237,11 @@ impl Shared {
                 _ = to.shutdown(Shutdown::Write);
             });
             let mut buffer = vec![0; CHUNK_BYTES];
-            while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let has_replies = direction == Direction::FromTarget && self.state.lock().carries_replies;
+            let mut read = |buffer: &mut Vec<u8>| {
+                if has_replies { self.read_reply(from, buffer) } else { from.read(buffer) }
+            };
+            while let Ok(length @ 1..) = read(&mut buffer) {
                 let mut state = self.state.lock();
                 while state.holds_large_packets
                     && length > SMALL_PACKET_BYTES
@@ -216,7 +276,8 @@ mod tests {
         let delay = Duration::from_millis(40);
         let proxy = Proxy::with_delay(listener.local_addr().unwrap(), delay).unwrap();
         let mut caller = TcpStream::connect(proxy.address()).unwrap();
-        let (mut callee, mut byte) = (listener.accept().unwrap().0, [0]);
+        let (mut callee, _) = listener.accept().unwrap();
+        let mut byte = [0];
 
         let sent_at = Instant::now();
         caller.write_all(b"a").unwrap();

@@ -1,0 +1,41 @@
+//! What every fault works with.
+
+use crate::cluster::Cluster;
+use crate::effects::{Effect, MemberFault};
+use crate::world::machine::MachineId;
+use fastrand::Rng;
+use std::time::Duration;
+
+pub(super) struct Striker {
+    pub(super) cluster: &'static Cluster,
+    pub(super) random: Rng,
+}
+
+impl Striker {
+    /// A member, and half of the time the leader.
+    pub(super) fn victim(&mut self) -> MachineId {
+        let anyone = self.random.usize(self.cluster.members());
+        let prefers_leader = self.random.bool();
+        self.cluster.leaders().pop_first().filter(|_| prefers_leader).unwrap_or(anyone)
+    }
+
+    pub(super) fn other_than(&mut self, member: MachineId) -> Option<MachineId> {
+        self.random.choice(self.cluster.members().filter(|&other| other != member).collect::<Vec<_>>())
+    }
+
+    /// Shorter than an election, about as long, or to the end of the run.
+    pub(super) fn duration(&mut self) -> Duration {
+        let range = [20..300, 300..3000, 1000..6000, 5000..30_000][self.random.usize(..4)].clone();
+        Duration::from_millis(self.random.u64(range))
+    }
+
+    pub(super) async fn hold(&mut self, effects: &[Effect]) -> Option<()> {
+        effects.first()?;
+        self.cluster.effects.hold(effects, self.duration()).await;
+        Some(())
+    }
+
+    pub(super) async fn hold_on(&mut self, member: MachineId, fault: MemberFault) -> Option<()> {
+        self.hold(&[Effect::Member(member, fault)]).await
+    }
+}
