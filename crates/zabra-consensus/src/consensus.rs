@@ -133,7 +133,7 @@ impl Consensus {
             claims: Claims::new(node.clone(), address_book.clone(), files.notes.founded_alone.clone()),
             disk,
             founded_alone: files.notes.founded_alone.clone(),
-            spool_path: files.directory.spool_path(),
+            directory: files.directory.clone(),
             seed: Mutex::new(BootstrapSnapshot::find(&files.directory)?),
             obstacle: Mutex::default(),
         });

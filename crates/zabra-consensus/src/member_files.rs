@@ -59,6 +59,8 @@ impl MemberFiles {
             Err(failure) => return Err(failure),
         };
         tracing::error!("{damage}; setting this member's data aside to get it again from its peers");
+        // A seed that the member has not got round to removing would keep it from joining.
+        directory.remove_seed()?;
         directory.abandon(config.id, random_id())?;
         let files = Self::of(config, directory)?;
         restore(machine, &files.checkpoint.lock())?;

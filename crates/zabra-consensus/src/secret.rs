@@ -105,10 +105,11 @@ impl Tls {
 
         let mut trusted = RootCertStore::empty();
         trusted.add(certificate.clone())?;
-        // The first key exchange is the one that is used, and the others take ten times as long as this one.
+        // Offered any other key exchange, the two ends spend a round trip to agree on one that takes ten times as long.
         let mut provider = Arc::unwrap_or_clone(crypto_provider());
-        provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-        let (trusted, provider) = (Arc::new(trusted), Arc::new(provider));
+        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::X25519);
+        let trusted = Arc::new(trusted);
+        let provider = Arc::new(provider);
         let verifier =
             WebPkiClientVerifier::builder_with_provider(trusted.clone(), provider.clone()).build()?;
         let server = ServerConfig::builder_with_details(provider.clone(), Arc::new(Timeless))

@@ -83,10 +83,14 @@ pub fn exists(path: &Path) -> io::Result<bool> {
     }
 }
 
+/// The length of a regular file, or 0 for anything else.
+pub fn length(path: &Path) -> io::Result<u64> {
+    Ok(if let Kind::File(length) = disk().kind(path)? { length } else { 0 })
+}
+
 /// The whole of a file.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let length = if let Kind::File(length) = disk().kind(path)? { length } else { 0 };
-    let mut contents = vec![0; length as usize];
+    let mut contents = vec![0; length(path)? as usize];
     File::open(path, Access::Read)?.read_exact_at(&mut contents, 0)?;
     Ok(contents)
 }

@@ -12,14 +12,19 @@ pub(crate) enum Fault {
     EndsEarly,
     #[error("{0}")]
     Other(String),
+    /// The disk has failed, which says nothing about the file.
+    #[error("{0}")]
+    Disk(String),
 }
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::UnexpectedEof {
-            Self::EndsEarly
-        } else {
-            Self::Other(error.to_string())
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, UnexpectedEof};
+        match error.kind() {
+            UnexpectedEof => Self::EndsEarly,
+            NotFound | PermissionDenied | NotADirectory | IsADirectory => Self::Other(error.to_string()),
+            _ if error.raw_os_error().is_some() => Self::Disk(error.to_string()),
+            _ => Self::Other(error.to_string()),
         }
     }
 }

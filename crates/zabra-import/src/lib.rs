@@ -9,9 +9,9 @@ mod log;
 mod password;
 mod snapshot;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use zabra_host::fs::{self, disk};
 use zabra_tree::Tree;
 use zabra_types::Zxid;
 
@@ -27,10 +27,21 @@ pub struct ImportError {
     pub path: PathBuf,
     /// What is wrong with it.
     pub detail: String,
+    /// Whether the disk has failed, which says nothing about the files.
+    pub is_of_the_disk: bool,
 }
 
 fn error_in(path: &Path, detail: impl ToString) -> ImportError {
-    ImportError { path: path.to_owned(), detail: detail.to_string() }
+    ImportError { path: path.to_owned(), detail: detail.to_string(), is_of_the_disk: false }
+}
+
+fn fault_in(path: &Path, fault: impl Into<Fault>) -> ImportError {
+    let fault = fault.into();
+    ImportError { is_of_the_disk: matches!(fault, Fault::Disk(_)), ..error_in(path, fault) }
+}
+
+fn exists(path: &Path) -> Result<bool, ImportError> {
+    fs::exists(path).map_err(|error| fault_in(path, error))
 }
 
 /// What a ZooKeeper server held.
@@ -64,9 +75,9 @@ pub struct Source {
 /// The files called `<kind>.<hex zxid>`, perhaps with a suffix for compression, in order.
 fn list(directory: &Path, kind: &str) -> Result<Vec<Named>, ImportError> {
     let mut named = Vec::new();
-    if directory.try_exists().map_err(|error| error_in(directory, error))? {
-        for file in fs::read_dir(directory).map_err(|error| error_in(directory, error))? {
-            let path = file.map_err(|error| error_in(directory, error))?.path();
+    if exists(directory)? {
+        for name in disk().list(directory).map_err(|error| fault_in(directory, error))? {
+            let path = directory.join(name);
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if let [prefix, hex] | [prefix, hex, "gz" | "snappy"] = name.split('.').collect::<Vec<&str>>()[..]
                 && prefix == kind
@@ -110,7 +121,7 @@ impl Source {
 
     /// Reads it all. `progress` is told the bytes read so far and in all.
     pub fn read(&self, mut progress: impl FnMut(u64, u64)) -> Result<Imported, ImportError> {
-        let size = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
+        let size = |path: &Path| fs::length(path).unwrap_or(0);
         let total_from = |(zxid, path): &Named| {
             size(path) + self.logs_after(*zxid).iter().map(|(_, log)| size(log)).sum::<u64>()
         };
@@ -124,7 +135,7 @@ impl Source {
                 }
                 // ZooKeeper was killed while writing it. The logs must then reach back to the one before.
                 Err(Fault::EndsEarly) => {}
-                Err(fault) => return Err(error_in(path, fault)),
+                Err(fault) => return Err(fault_in(path, fault)),
             }
         }
 
@@ -136,7 +147,7 @@ impl Source {
             (self.logs_after(draft.zxid), files.iter().map(|path| size(path)).sum::<u64>());
         let total = done + logs.iter().map(|(_, path)| size(path)).sum::<u64>();
         for (_, path) in logs {
-            log::replay(path, &mut draft).map_err(|fault| error_in(path, fault))?;
+            log::replay(path, &mut draft).map_err(|fault| fault_in(path, fault))?;
             done += size(path);
             progress(done, total);
             files.push(path.clone());
@@ -156,7 +167,7 @@ impl Source {
         // ZooKeeper keeps the log from before its oldest snapshot, and starts none before its first write.
         if let Some((_, path)) = self.snapshots.last().filter(|(zxid, _)| self.logs.is_empty() && *zxid == 0)
             && self.log_dir != self.snapshot_dir
-            && !self.log_dir.exists()
+            && !exists(&self.log_dir)?
         {
             return Err(error_in(path, format!("{} is missing; check dataLogDir", self.log_dir.display())));
         }
@@ -189,11 +200,15 @@ impl Source {
     /// The number in one of the files that only members of an ensemble have, or 0.
     fn epoch(&self, name: &str) -> Result<i64, ImportError> {
         let path = self.snapshot_dir.join(name);
-        if !path.exists() {
+        if !exists(&path)? {
             return Ok(0);
         }
-        let text = fs::read_to_string(&path).map_err(|error| error_in(&path, error))?;
-        let epoch = text.trim().parse::<i64>().ok().filter(|epoch| (0..i64::from(i32::MAX)).contains(epoch));
+        let text = fs::read(&path).map_err(|error| fault_in(&path, error))?;
+        let epoch = String::from_utf8_lossy(&text)
+            .trim()
+            .parse::<i64>()
+            .ok()
+            .filter(|epoch| (0..i64::from(i32::MAX)).contains(epoch));
         epoch.ok_or_else(|| error_in(&path, "it does not hold an epoch"))
     }
 }

@@ -45,7 +45,7 @@ fn split_record(bytes: &[u8]) -> Option<(impl FnOnce() -> bool, &[u8], &[u8])> {
 
 /// Applies the records that come after `draft`, which must follow on from it with no gap.
 pub(crate) fn replay(path: &Path, draft: &mut Draft) -> Result<(), Fault> {
-    let contents = std::fs::read(path)?;
+    let contents = zabra_host::fs::read(path)?;
     // The file is filled with zeros ahead of use.
     let contents = &contents[..contents.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
     let Some(mut unread) = contents.get(FILE_HEADER_BYTES..) else { return Ok(()) };

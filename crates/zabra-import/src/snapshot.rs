@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
+use zabra_host::fs::{Access, File};
 use zabra_tree::Meta;
 use zabra_types::{Acl, Permissions, Zxid};
 
@@ -26,7 +26,7 @@ const PROGRESS_STEP: usize = 10_000;
 /// Reads the snapshot whose name has `zxid`.
 pub(crate) fn read(path: &Path, zxid: Zxid, progress: &mut dyn FnMut(u64)) -> Result<Draft, Fault> {
     let bytes_read = Cell::new(0);
-    let file = BufReader::new(Counted(File::open(path)?, &bytes_read));
+    let file = BufReader::new(Counted(File::open(path, Access::Read)?, &bytes_read));
     let stream: Box<dyn Read> = match path.extension().and_then(|suffix| suffix.to_str()) {
         Some("gz") => Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file))),
         Some("snappy") => Box::new(Snappy::open(file)?),

@@ -119,6 +119,15 @@ impl DataDirectory {
         exists(&self.seed_path())
     }
 
+    /// Removes the seed for good, if there is one.
+    pub fn remove_seed(&self) -> Result<(), StoreError> {
+        let seed = self.seed_path();
+        if if_present(disk().remove_file(&seed)).at(&seed)?.is_some() {
+            fs::sync(&self.root).at(&self.root)?;
+        }
+        Ok(())
+    }
+
     /// Whether this directory holds nothing of any ensemble, or has given up what it held.
     pub fn is_blank(&self) -> Result<bool, StoreError> {
         let is_abandoned = self

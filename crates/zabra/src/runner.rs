@@ -198,7 +198,7 @@ fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeE
     match [&config.data_dir, &config.log_dir]
         .map(|path| path.join("version-2"))
         .iter()
-        .find(|path| is_new && path.exists())
+        .find(|path| is_new && zabra_host::fs::exists(path).unwrap_or(false))
     {
         Some(path) => Err(NodeError::configuration(format!(
             "{} is ZooKeeper's, and needs the `import` feature",

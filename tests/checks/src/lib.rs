@@ -11,11 +11,13 @@ mod inference;
 mod judge;
 #[cfg(test)]
 mod judge_tests;
+mod newer_peer;
 mod session;
 mod verdict;
 mod workload;
 pub mod workloads;
 
 pub use judge::judge;
+pub use newer_peer::NewerPeer;
 pub use session::{Session, Stage};
 pub use verdict::{Promise, Verdict};

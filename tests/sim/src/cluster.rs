@@ -8,10 +8,10 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use zabra::{Admin, Builder, Member, Node, NodeError, NodeErrorKind, Settings};
+use zabra::{Admin, Builder, Identity, Member, Node, NodeError, NodeErrorKind, Settings};
 
 use crate::effects::Effects;
-use crate::plan::Plan;
+use crate::plan::{Origin, Plan};
 use crate::trace;
 use crate::world::executor::{now, spawn_on, wait};
 pub use crate::world::machine::Members;
@@ -19,7 +19,7 @@ use crate::world::machine::{self, MachineId};
 use crate::world::network;
 use crate::world::process;
 
-const SECRET: &str = "the secret of a simulated ensemble";
+pub const SECRET: &str = "the secret of a simulated ensemble";
 
 pub const DATA_DIR: &str = "/simulated-data";
 pub const LOG_DIR: &str = "/simulated-log";
@@ -49,6 +49,12 @@ pub struct Cluster {
     pub possible_voters: RefCell<Vec<Members>>,
     /// Whether the member beyond the founding ones has been set up.
     pub has_newcomer: Cell<bool>,
+    /// Whether the first member's file lists no other.
+    pub has_lone_founder: Cell<bool>,
+    /// Whether a member has been made to differ from the others.
+    pub has_falsified: Cell<bool>,
+    /// Whether members have been given files that they must refuse.
+    pub expects_refusals: Cell<bool>,
     /// Until when an election is no surprise, whatever the state of the links.
     pub expects_elections_until: Cell<Duration>,
 }
@@ -80,6 +86,9 @@ impl Cluster {
             processes: (0..=plan.members.len()).map(|_| Process::default()).collect(),
             possible_voters: RefCell::new(vec![(1..=plan.voters).collect()]),
             has_newcomer: Cell::new(false),
+            has_lone_founder: Cell::new(plan.origin == Origin::Grown),
+            has_falsified: Cell::new(false),
+            expects_refusals: Cell::new(false),
             expects_elections_until: Cell::default(),
             plan,
         }));
@@ -139,19 +148,26 @@ impl Cluster {
         self.process(member).stop.borrow().notify_one();
     }
 
+    /// A member's line in the configuration.
+    pub fn describe(&self, id: MachineId) -> Member {
+        let member = Member::new(id as u64, peer_address(id));
+        if id > self.plan.voters && id != self.newcomer() { member.observer() } else { member }
+    }
+
     /// Describes a member as its own configuration does. A founder's does not list the newcomer.
     pub fn builder(&self, member: MachineId) -> Builder {
         let plan = &self.plan.members[member - 1];
-        let listed = (1..=member.max(*self.founders().end())).map(|id| {
-            let is_observer = id > self.plan.voters && id != self.newcomer();
-            let member = Member::new(id as u64, peer_address(id));
-            if is_observer { member.observer() } else { member }
-        });
+        let is_listed_alone = member == 1 && self.has_lone_founder.get();
+        let last_listed = if is_listed_alone { 1 } else { member.max(*self.founders().end()) };
+        let listed = (1..=last_listed).map(|id| self.describe(id));
         let mut settings = Settings::default();
         settings.min_session_timeout = Some(Duration::from_secs(1));
         settings.max_session_timeout = Some(plan.max_session_timeout);
         settings.max_connections_per_address = 0;
         settings.history_changes = plan.history_changes;
+        settings.allow_reconfig = true;
+        // The simulator's own machine, from which no workload runs.
+        settings.security.super_users = vec![Identity::new("ip", "10.0.0.0")];
         settings.reap_interval = Duration::from_secs(2);
         let builder = Node::builder(member as u64, DATA_DIR).log_dir(LOG_DIR).members(listed).secret(SECRET);
         let builder = builder
@@ -182,7 +198,8 @@ impl Cluster {
     }
 
     async fn run_member(&'static self, member: MachineId) {
-        let (process, builder) = (self.process(member), self.builder(member));
+        let process = self.process(member);
+        let builder = self.builder(member);
         let stop = Rc::new(Notify::new());
         process.stop.replace(stop.clone());
         process.starts.set(process.starts.get() + 1);
@@ -210,6 +227,7 @@ impl Cluster {
         let was_damaged = self.process(member).damaged_at.get().is_some();
         match failure.kind() {
             NodeErrorKind::Disk => trace::count("stopped by its disk", 1),
+            NodeErrorKind::Configuration | NodeErrorKind::TooNew if self.expects_refusals.get() => {}
             NodeErrorKind::Damaged if was_damaged => {}
             _ => trace::violate("progress", format!("at {:.3?}, member {member} stopped: {failure}", now())),
         }

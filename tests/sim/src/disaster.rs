@@ -11,14 +11,15 @@ use zabra::{Client, CreateMode, Error};
 use zabra_host::fs::{self, Access, File};
 use zabra_host::time::timeout;
 
-use crate::cluster::{Cluster, LOG_DIR, Members, admin, connect_string};
+use crate::cluster::{Cluster, Members, admin, connect_string};
 use crate::effects::{Effect, MemberFault};
+use crate::plan::Origin;
 use crate::probe::{ENSEMBLE_PATIENCE, demand_all_members, write_through};
-use crate::trace;
 use crate::world::disk::{self, Image, Mishap};
 use crate::world::executor::{now, wait};
 use crate::world::machine::{self, MachineId};
 use crate::world::process;
+use crate::{logs, migration, trace};
 
 const BACKUP: &str = "/backup";
 
@@ -35,6 +36,9 @@ async fn connect(cluster: &Cluster) -> Result<Client, Error> {
 }
 
 async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow::Result<()> {
+    if cluster.plan.origin == Origin::Imported && random.bool() {
+        return migrate_again(cluster).await;
+    }
     let members: Members = cluster.founders().collect();
     connect(cluster).await?.create("/backed-up", "", CreateMode::Persistent).await?;
     admin(cluster.founders()).backup(BACKUP, |_, _| {}).await?;
@@ -42,10 +46,9 @@ async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow
     for round in 0..2 {
         let latest = format!("/latest-{round}");
         let token = connect(cluster).await?.create(&latest, "", CreateMode::Persistent).await?.stat.czxid;
-        let down = cluster
-            .effects
-            .begin(&cluster.members().map(|it| Effect::Member(it, MemberFault::Down)).collect::<Vec<_>>());
+        let down = keep_all_down(cluster);
         cluster.has_newcomer.set(false);
+        cluster.has_lone_founder.set(false);
         for member in 1..=cluster.newcomer() {
             process::kill(member, true);
             cluster.process(member).damaged_at.set(Some(now()));
@@ -70,28 +73,68 @@ async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow
         cluster.effects.end(down);
         let next_token = write_through(&members).await;
         anyhow::ensure!(next_token > token, "zxid {next_token:#x} follows {token:#x}");
-        let (client, due) = (connect(cluster).await?, if is_restore { "/backed-up" } else { &latest });
+        let client = connect(cluster).await?;
+        let due = if is_restore { "/backed-up" } else { &latest };
         anyhow::ensure!(client.exists(due).await?.is_some(), "{due} is lost");
         demand_all_members(cluster).await;
     }
     if members.len() == 1 {
-        damage_a_single_server(cluster).await?;
+        damage_a_single_server(cluster, random).await?;
     }
     Ok(())
 }
 
-/// With nobody to heal it, a server whose log is damaged must stop, unless it has lost nothing.
-async fn damage_a_single_server(cluster: &'static Cluster) -> anyhow::Result<()> {
-    connect(cluster).await?.create("/last", "", CreateMode::Persistent).await?;
-    let down = cluster.effects.begin(&[Effect::Member(1, MemberFault::Down)]);
-    cluster.terminate(1);
+/// Stops the members, lets `alter` at their files, and starts them again.
+async fn restart_after(cluster: &Cluster, loses_power: bool, alter: impl FnOnce()) {
+    let down = keep_all_down(cluster);
+    for member in cluster.members() {
+        if loses_power { process::kill(member, true) } else { cluster.terminate(member) }
+    }
     wait(Duration::from_secs(1)).await;
-    disk::flip_a_bit(1, &Path::new(LOG_DIR).join("zabra/log"));
+    alter();
     cluster.effects.end(down);
     wait(Duration::from_secs(2)).await;
-    if cluster.is_ready(1) {
-        anyhow::ensure!(connect(cluster).await?.exists("/last").await?.is_some(), "a damaged log is served");
+}
+
+/// Returns the number that ends that.
+fn keep_all_down(cluster: &Cluster) -> u64 {
+    let effects: Vec<Effect> =
+        cluster.members().map(|member| Effect::Member(member, MemberFault::Down)).collect();
+    cluster.effects.begin(&effects)
+}
+
+/// With nobody to heal it, a server whose log is damaged or too new must stop, unless it has lost nothing.
+async fn damage_a_single_server(cluster: &Cluster, random: &mut Rng) -> anyhow::Result<()> {
+    let client = connect(cluster).await?;
+    // Several syncs in a row, of which a power cut can leave no trace in the marker.
+    for _ in 0..5 {
+        client.set("/", [b'.'; 300]).await?;
     }
+    client.create("/the-last", "", CreateMode::Persistent).await?;
+    cluster.expects_refusals.set(true);
+    let is_too_new = random.u8(..4) == 0;
+    let alter = || match is_too_new {
+        true => _ = logs::make_unknown(1, "/the-last"),
+        false => disk::flip_a_bit(1, &logs::directory()),
+    };
+    restart_after(cluster, random.bool(), alter).await;
+    if cluster.is_ready(1) {
+        anyhow::ensure!(
+            connect(cluster).await?.exists("/the-last").await?.is_some(),
+            "a damaged log is served"
+        );
+    }
+    Ok(())
+}
+
+/// The operator goes back to ZooKeeper, which takes a write, and then migrates again. No member may hide that write.
+async fn migrate_again(cluster: &Cluster) -> anyhow::Result<()> {
+    cluster.expects_refusals.set(true);
+    let is_untouched = |&member: &MachineId| cluster.process(member).damaged_at.get().is_none();
+    let importers: Members = cluster.founders().filter(is_untouched).collect();
+    restart_after(cluster, false, || importers.iter().copied().for_each(migration::go_back_to_zookeeper))
+        .await;
+    anyhow::ensure!(!importers.iter().any(|&member| cluster.is_ready(member)), "an earlier import is served");
     Ok(())
 }
 

@@ -8,6 +8,8 @@ mod cluster;
 mod disaster;
 mod effects;
 mod faults;
+mod logs;
+mod migration;
 mod monitor;
 mod plan;
 mod probe;

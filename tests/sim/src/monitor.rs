@@ -1,11 +1,11 @@
 //! What must hold at every moment of a run: bounded memory and logs, and a leader that stays while it is well.
 
-use std::path::Path;
 use std::time::Duration;
 
 use zabra::MemberRole;
 
-use crate::cluster::{Cluster, LOG_DIR, Members, admin};
+use crate::cluster::{Cluster, Members, admin};
+use crate::logs;
 use crate::trace;
 use crate::world::disk;
 use crate::world::executor::{now, wait};
@@ -51,7 +51,8 @@ pub async fn run(cluster: &'static Cluster) {
 }
 
 fn check_bounds(cluster: &Cluster, member: MachineId) {
-    let (memory, log) = (process::memory(member), disk::bytes(member, &Path::new(LOG_DIR).join("zabra/log")));
+    let memory = process::memory(member);
+    let log = disk::bytes(member, &logs::directory());
     let max_log = if cluster.plan.has_flood { MAX_LOG_BYTES } else { MAX_SMALL_LOG_BYTES };
     if (memory > MAX_MEMORY_BYTES || log > max_log) && !trace::has_failed() {
         let sizes = format!("{} MiB of memory and {} MiB of log", memory >> 20, log >> 20);
@@ -66,7 +67,7 @@ fn check_warnings(cluster: &Cluster) {
         let is_of_a_snapshot = warning.starts_with("cannot take a snapshot");
         if warning.starts_with("out of touch with a quorum") {
             check_isolation(cluster, member);
-        } else if warning.contains("its tree differs") {
+        } else if warning.contains("its tree differs") && !cluster.has_falsified.get() {
             trace::violate("one-order", format!("member {member} said: {warning}"));
         } else if looks_damaged && !is_of_a_snapshot && cluster.process(member).damaged_at.get().is_none() {
             trace::violate("durable", format!("member {member} said: {warning}"));

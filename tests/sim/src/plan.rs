@@ -1,6 +1,7 @@
 //! All that a seed chooses before the run begins: the ensemble, the workloads and the faults.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,6 +9,9 @@ use zabra_checks::workloads::{self, Workload};
 
 /// No member's clock runs faster or slower than this, so no two differ by more than 1%.
 const MAX_DRIFT_PPM: i64 = 5000;
+
+/// No fault strikes an ensemble that is grown until it has had this long to grow.
+const GROWTH_MS: u64 = 6000;
 
 /// The settings and the clock of one member.
 #[derive(Clone, Copy, Debug)]
@@ -30,8 +34,20 @@ pub struct Strike {
     pub seed: u64,
 }
 
+/// How an ensemble comes to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Its members found it together.
+    Founded,
+    /// Its members import the data of ZooKeeper servers.
+    Imported,
+    /// The first member founds it alone, with a file that lists no other, and an operator adds the rest.
+    Grown,
+}
+
 pub struct Plan {
     pub seed: u64,
+    pub origin: Origin,
     pub voters: usize,
     pub observers: usize,
     /// Those of the founding members, and of one that an operator may add.
@@ -55,8 +71,13 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 impl Plan {
     pub fn of(seed: u64, faults: Vec<&'static str>) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let voters = pick(random, &[1, 3, 3, 3, 3, 3, 5, 5]);
+        let voters = pick(random, &[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]);
         let observers = pick(random, &[0, 0, 0, 1]);
+        let origin = match random.u8(..12) {
+            0 => Origin::Imported,
+            1 if voters >= 3 => Origin::Grown,
+            _ => Origin::Founded,
+        };
         let has_flood = random.u8(..150) == 0;
         let mut workloads = workloads::ALL.to_vec();
         random.shuffle(&mut workloads[1..]);
@@ -65,7 +86,8 @@ impl Plan {
         // Some workloads count on sessions that outlast every fault.
         let needs_long_sessions = workloads.iter().any(|it| workloads::NEED_EXTENSIONS.contains(&it.name));
         let has_mixed_timeouts = !needs_long_sessions && random.u8(..3) == 0;
-        let (has_drift, has_old_release) = (random.bool(), !has_mixed_timeouts && random.u8(..5) == 0);
+        let has_drift = random.bool();
+        let has_old_release = !has_mixed_timeouts && random.u8(..5) == 0;
         let election_ms = pick(random, &[300, 600, 600, 600, 1000]);
         let mut member = |_| MemberPlan {
             election_timeout: Duration::from_millis(if random.u8(..8) == 0 { 600 } else { election_ms }),
@@ -80,10 +102,16 @@ impl Plan {
             drift_ppm: if has_drift { random.i64(-MAX_DRIFT_PPM..=MAX_DRIFT_PPM) } else { 0 },
         };
         let members = (0..=voters + observers).map(&mut member).collect();
-        let storm = Duration::from_millis(random.u64(8000..20_000));
-        let strikes = choose_strikes(random, faults, storm, has_flood);
+        let calm_ms = match origin {
+            Origin::Grown => GROWTH_MS,
+            Origin::Founded if random.u8(..6) != 0 => 2000,
+            Origin::Founded | Origin::Imported => 0,
+        };
+        let storm = Duration::from_millis(calm_ms + random.u64(6000..18_000));
+        let strikes = choose_strikes(random, faults, calm_ms..storm.as_millis() as u64, has_flood);
         Self {
             seed,
+            origin,
             voters,
             observers,
             members,
@@ -96,12 +124,13 @@ impl Plan {
         }
     }
 
-    /// Whether it has the workload or the fault called `name`, or is as `flood`, `disaster` or `5-voters` says.
+    /// Whether it has the workload or the fault called `name`, or is as `flood`, `disaster`, `grown` or `5-voters` says.
     pub fn has(&self, name: &str) -> bool {
         self.strikes.iter().any(|strike| strike.fault == name)
             || self.workloads.iter().any(|workload| workload.name == name)
             || (self.has_flood && name == "flood")
             || (self.has_disaster && name == "disaster")
+            || name.eq_ignore_ascii_case(&format!("{:?}", self.origin))
             || name == format!("{}-voters", self.voters)
     }
 }
@@ -110,7 +139,7 @@ impl Plan {
 fn choose_strikes(
     random: &mut Rng,
     mut kinds: Vec<&'static str>,
-    storm: Duration,
+    times_ms: Range<u64>,
     has_flood: bool,
 ) -> Vec<Strike> {
     random.shuffle(&mut kinds);
@@ -119,9 +148,7 @@ fn choose_strikes(
         // Only a member that stands still makes anything pile up.
         kinds.extend(["hung-disk", "hung-disk", "hung-disk", "pause"]);
     }
-    let calm_ms = if random.u8(..6) == 0 { 0 } else { 2000 };
-    let mut times: Vec<u64> =
-        (0..random.usize(1..=12)).map(|_| random.u64(calm_ms..storm.as_millis() as u64)).collect();
+    let mut times: Vec<u64> = (0..random.usize(1..=12)).map(|_| random.u64(times_ms.clone())).collect();
     times.sort_unstable();
     let strike = |(number, at_ms)| Strike {
         number,
@@ -134,9 +161,13 @@ fn choose_strikes(
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, voters, observers, .. } = self;
+        let Self { seed, origin, voters, observers, .. } = self;
         let mut workloads: Vec<&str> = self.workloads.iter().map(|workload| workload.name).collect();
         workloads.extend(self.has_flood.then_some("flood"));
-        write!(f, "seed {seed}: {voters} voters, {observers} observers, workloads {}", workloads.join(", "))
+        write!(
+            f,
+            "seed {seed}: {origin:?}, {voters} voters, {observers} observers, workloads {}",
+            workloads.join(", ")
+        )
     }
 }

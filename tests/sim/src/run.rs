@@ -9,17 +9,22 @@ use fastrand::Rng;
 use zabra_host::time::timeout;
 
 use crate::clients::Clients;
-use crate::cluster::{Cluster, Members};
-use crate::plan::Plan;
+use crate::cluster::{Cluster, Members, admin};
+use crate::plan::{Origin, Plan};
 use crate::probe::{ENSEMBLE_PATIENCE, MAJORITY_PATIENCE, demand_all_members, write_through};
 use crate::world::executor::{now, spawn_on, wait, wait_until};
 use crate::world::machine::MACHINES;
-use crate::{disaster, faults, monitor, trace};
+use crate::{disaster, faults, migration, monitor, trace};
 
 pub async fn run(plan: Plan) {
     trace::say(&plan);
     let mut random = Rng::with_seed(!plan.seed);
     let cluster = Cluster::start(plan);
+    match cluster.plan.origin {
+        Origin::Founded => {}
+        Origin::Imported => migration::prepare(cluster),
+        Origin::Grown => spawn_on(0, grow(cluster)),
+    }
     spawn_on(0, monitor::run(cluster));
     (1..=cluster.newcomer()).for_each(|member| spawn_on(0, monitor::audit(cluster, member)));
     cluster.plan.strikes.iter().for_each(|&strike| spawn_on(0, faults::carry_out(cluster, strike)));
@@ -47,8 +52,24 @@ pub async fn run(plan: Plan) {
     } else {
         trace::violate("progress", "the workloads' znodes were never created");
     }
+    if cluster.plan.origin == Origin::Imported
+        && !trace::has_failed()
+        && let Err(cause) = migration::check_nothing_is_lost(cluster).await
+    {
+        trace::violate("durable", format!("after an import, {cause:#}"));
+    }
     if cluster.plan.has_disaster && cluster.possible_voters.borrow().len() == 1 && !trace::has_failed() {
         disaster::strike(cluster, &mut random).await;
+    }
+}
+
+/// Adds the other members to the first, before any fault strikes.
+async fn grow(cluster: &Cluster) {
+    until(|| cluster.is_ready(1)).await;
+    for member in cluster.founders().skip(1) {
+        if let Err(error) = admin([1]).add_member(cluster.describe(member)).await {
+            trace::violate("progress", format!("member {member} could not be added: {error}"));
+        }
     }
 }
 

@@ -14,11 +14,13 @@ use crate::world::executor::{self, current_machine, now};
 pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
-pub const RARE_PATHS: [(&str, &str); 16] = [
+pub const RARE_PATHS: [(&str, &str); 18] = [
     ("leader abdicated", "giving up the leadership"),
     ("follower unserved", "the leader does not serve this member"),
     ("follower served too slowly", "the leader is too slow for this member"),
     ("older copy caught up", "catching up from an older copy"),
+    ("divergence noticed", "its tree differs"),
+    ("data imported", "importing ZooKeeper's data"),
     ("snapshot installed", "catching up from the leader's snapshot"),
     ("snapshot interrupted", "cannot take a snapshot from the leader"),
     ("damaged data set aside", "setting this member's data aside"),

@@ -1,16 +1,14 @@
 //! How a blank data directory becomes a member: by founding an ensemble, or by joining one.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
-use zabra_host::fs::disk;
 use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{self as proto, PeerInfo};
-use zabra_store::Note;
 use zabra_store::records::LATEST_VERSION;
+use zabra_store::{DataDirectory, Note};
 
 use crate::health::disk::DiskWatch;
 use crate::health::read_barrier::ReadBarrier;
@@ -38,7 +36,7 @@ pub(crate) struct Bootstrap {
     pub(crate) claims: Claims,
     pub(crate) disk: Arc<DiskWatch>,
     pub(crate) founded_alone: Note,
-    pub(crate) spool_path: PathBuf,
+    pub(crate) directory: Arc<DataDirectory>,
     pub(crate) seed: Mutex<Option<BootstrapSnapshot>>,
     /// What keeps this data directory from having a place in an ensemble.
     pub(crate) obstacle: Mutex<Option<String>>,
@@ -96,8 +94,10 @@ impl Bootstrap {
         *self.obstacle.lock() = None;
         // Only with the tree safely applied here is the seed of no more use.
         _ = self.node.signals.applied_end.subscribe().wait_for(|&end| end > 0).await;
-        if let Some(seed) = self.seed.lock().take() {
-            _ = disk().remove_file(&seed.path);
+        if self.seed.lock().take().is_some()
+            && let Err(error) = self.directory.remove_seed()
+        {
+            self.node.signals.alarm.raise(error);
         }
         loop {
             sleep(WATCH_INTERVAL).await;
@@ -185,7 +185,7 @@ impl Bootstrap {
             |error| Failure::Internal(format!("cannot fetch member {}'s data: {error}", holder.member_id));
         let chunks =
             self.peers.connect(holder.raft_id, &record, Lane::Bulk).fetch_seed().await.map_err(unfetched)?;
-        snapshot_stream::receive(&self.spool_path, chunks).await
+        snapshot_stream::receive(&self.directory.spool_path(), chunks).await
     }
 
     /// Tries to join the ensemble that has claimed this member, if one has and this member has no seed to lose.

@@ -13,6 +13,9 @@ pub trait Disk {
     /// What is at `path`, after following links.
     fn kind(&self, path: &Path) -> io::Result<Kind>;
 
+    /// When the file at `path` was last written, in milliseconds since 1970.
+    fn modified_ms(&self, path: &Path) -> io::Result<i64>;
+
     /// Whether `path` is a symbolic link.
     fn is_link(&self, path: &Path) -> bool;
 

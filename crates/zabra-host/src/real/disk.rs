@@ -27,6 +27,11 @@ impl Disk for OperatingSystem {
         })
     }
 
+    fn modified_ms(&self, path: &Path) -> io::Result<i64> {
+        let since_1970 = fs::metadata(path)?.modified()?.duration_since(std::time::UNIX_EPOCH);
+        Ok(since_1970.map_or(0, |since| since.as_millis() as i64))
+    }
+
     fn is_link(&self, path: &Path) -> bool {
         path.is_symlink()
     }

@@ -4,11 +4,10 @@
 //! since, as it has if an operator went back to ZooKeeper and is now migrating a second time.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
+use zabra_host::fs::{self, Access, File, TemporaryPath, disk};
 use zabra_import::{Imported, Source};
 
 use crate::{NodeError, NodeErrorKind, Zxid};
@@ -36,17 +35,12 @@ fn failed(path: &Path, error: io::Error) -> NodeError {
     NodeError::new(NodeErrorKind::Disk, format!("{}: {error}", path.display()))
 }
 
-fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-}
-
 /// Each of ZooKeeper's files in words, with the time that it was last written.
 fn list(source: &Source) -> Result<Vec<(String, i64)>, NodeError> {
     let describe = |file: &Path| -> io::Result<(String, i64)> {
-        let metadata = fs::metadata(file)?;
-        let modified_ms = millis(metadata.modified()?);
+        let modified_ms = disk().modified_ms(file)?;
         let name = file.file_name().unwrap_or_default().display();
-        Ok((format!("{name} {} {modified_ms}", metadata.len()), modified_ms))
+        Ok((format!("{name} {} {modified_ms}", fs::length(file)?), modified_ms))
     };
     source.files().map(|file| describe(file).map_err(|error| failed(file, error))).collect()
 }
@@ -54,11 +48,12 @@ fn list(source: &Source) -> Result<Vec<(String, i64)>, NodeError> {
 impl Marker {
     pub(super) fn read(data_dir: &Path) -> Result<Option<Self>, NodeError> {
         let path = path(data_dir);
-        let written = match fs::metadata(&path).and_then(|metadata| metadata.modified()) {
+        let written_ms = match disk().modified_ms(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            written => written.map_err(|error| failed(&path, error))?,
+            written_ms => written_ms.map_err(|error| failed(&path, error))?,
         };
-        let text = fs::read_to_string(&path).map_err(|error| failed(&path, error))?;
+        let bytes = fs::read(&path).map_err(|error| failed(&path, error))?;
+        let text = String::from_utf8_lossy(&bytes);
         let values = |key: &'static str| text.lines().filter_map(move |line| line.trim().strip_prefix(key));
         let version = values("format=").find_map(|version| version.parse::<u32>().ok());
         if let Some(version) = version.filter(|&version| version > FORMAT_VERSION) {
@@ -68,7 +63,7 @@ impl Marker {
         Ok(Some(Self {
             last_zxid: values("zxid=0x").find_map(|hex| Zxid::from_str_radix(hex, 16).ok()),
             files: values("file=").map(str::to_owned).collect(),
-            written_ms: millis(written),
+            written_ms,
         }))
     }
 
@@ -78,11 +73,12 @@ impl Marker {
         text.extend(last_zxid.map(|zxid| format!("zxid={zxid:#x}\n")));
         text.extend(list(source)?.into_iter().map(|(file, _)| format!("file={file}\n")));
         let save = || -> io::Result<()> {
-            let mut draft = tempfile::NamedTempFile::new_in(data_dir)?;
-            draft.write_all(text.as_bytes())?;
-            draft.as_file().sync_all()?;
-            draft.persist(path(data_dir))?;
-            fs::File::open(data_dir)?.sync_all()
+            let draft = TemporaryPath::inside(data_dir);
+            let mut file = File::open(&draft, Access::Replace)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            disk().rename(&draft, &path(data_dir))?;
+            fs::sync(data_dir)
         };
         save().map_err(|error| failed(&path(data_dir), error))
     }

@@ -35,8 +35,16 @@ pub struct ImportReport {
     pub has_changed: bool,
 }
 
-fn damaged(error: ImportError) -> NodeError {
-    NodeError::new(NodeErrorKind::Damaged, error)
+fn unreadable(error: ImportError) -> NodeError {
+    NodeError::new(if error.is_of_the_disk { NodeErrorKind::Disk } else { NodeErrorKind::Damaged }, error)
+}
+
+/// `None` if the files are damaged. A failure of the disk is an error, since the next attempt may read them.
+fn unless_damaged<T>(read: Result<T, ImportError>) -> Result<Option<T>, NodeError> {
+    match read {
+        Err(error) if error.is_of_the_disk => Err(unreadable(error)),
+        read => Ok(read.ok()),
+    }
 }
 
 /// Reads a ZooKeeper server's `dataDir` and `dataLogDir` as a node would, and changes nothing. This blocks.
@@ -50,10 +58,10 @@ pub fn check_import(
         NodeError::configuration(format!("{} holds no ZooKeeper data", data_dir.join("version-2").display()))
     };
     let imported = Source::find(data_dir, log_dir)
-        .map_err(damaged)?
+        .map_err(unreadable)?
         .ok_or_else(nothing)?
         .read(progress)
-        .map_err(damaged)?;
+        .map_err(unreadable)?;
     let contents = Contents { zxid: imported.last_zxid, ..Contents::of(&imported.tree) };
     let marker = Marker::read(data_dir)?;
     let has_changed = marker.as_ref().is_some_and(|marker| !marker.has_seen(&imported));
@@ -77,9 +85,9 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
     let is_empty = directory.is_blank().map_err(stored)? && !has_seed;
     let marker = Marker::read(&config.data_dir)?;
     let source = match Source::find(&config.data_dir, &config.log_dir) {
-        Err(error) if is_empty && marker.is_none() => return Err(damaged(error)),
+        Err(error) if is_empty && marker.is_none() => return Err(unreadable(error)),
         // Files that cannot even be listed are what is left after part of `version-2` has been deleted.
-        found => found.unwrap_or(None),
+        found => unless_damaged(found)?.flatten(),
     };
     match (&marker, &source) {
         (_, None) => {}
@@ -91,7 +99,7 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
         // An operator has chosen the seed over these files, or the member stopped just after importing them.
         (None, Some(source)) if has_seed => {
             let (seed, _pages) = snapshot::open(&directory.seed_path()).map_err(stored)?;
-            let found = source.read(|_, _| {}).ok();
+            let found = unless_damaged(source.read(|_, _| {}))?;
             let is_chosen = seed.needs_epoch;
             if !is_chosen && found.as_ref().is_some_and(|found| found.rank != seed.zxid) {
                 return Err(two_histories(config));
@@ -99,7 +107,7 @@ pub(crate) fn import_if_due(config: &Config, directory: &DataDirectory) -> Resul
             Marker::write(&config.data_dir, source, found.map(|found| found.last_zxid))?;
         }
         (None, Some(source)) => {
-            if !source.read(|_, _| {}).is_ok_and(|found| found.last_zxid == 0) {
+            if unless_damaged(source.read(|_, _| {}))?.is_none_or(|found| found.last_zxid != 0) {
                 return Err(two_histories(config));
             }
         }
@@ -115,12 +123,12 @@ fn require_unchanged(config: &Config, marker: &Marker, source: &Source) -> Resul
     if marker.knows_every_file_of(source)? {
         // The time of a file is too weak a witness to go on relying on, since copying changes it.
         if marker.has_only_its_time() {
-            let last_zxid = source.read(|_, _| {}).ok().map(|found| found.last_zxid);
+            let last_zxid = unless_damaged(source.read(|_, _| {}))?.map(|found| found.last_zxid);
             Marker::write(&config.data_dir, source, last_zxid)?;
         }
         return Ok(());
     }
-    let found = source.read(|_, _| {}).ok().filter(|found| marker.has_seen(found));
+    let found = unless_damaged(source.read(|_, _| {}))?.filter(|found| marker.has_seen(found));
     let found = found.ok_or_else(|| two_histories(config))?;
     Marker::write(&config.data_dir, source, Some(found.last_zxid))
 }
@@ -153,7 +161,7 @@ fn import(config: &Config, directory: &DataDirectory, source: &Source) -> Result
             tracing::info!("imported {}% of {} MiB", 100 * done / total.max(1), total >> 20);
         }
     };
-    let imported = source.read(report).map_err(damaged)?;
+    let imported = source.read(report).map_err(unreadable)?;
     let Contents { znodes, sessions, .. } = Contents::of(&imported.tree);
     tracing::info!("read {znodes} znodes and {sessions} sessions, up to zxid {:#x}", imported.last_zxid);
     for LeftOut { path, reason, .. } in &imported.left_out {

@@ -1,6 +1,7 @@
 //! What clients do during a run. Each workload is one file, with its own check, and one line in [`ALL`].
 
 mod bank;
+mod barrier;
 mod links;
 mod locks;
 mod mirror;
@@ -8,6 +9,7 @@ mod once;
 mod pipeline;
 mod proxied;
 mod register;
+mod secrets;
 mod sequence;
 pub mod sessions;
 mod set;
@@ -32,10 +34,13 @@ pub const ALL: &[&Workload] = &[
     &locks::WORKLOAD,
     &once::WORKLOAD,
     &mirror::WORKLOAD,
+    &secrets::WORKLOAD,
+    &barrier::WORKLOAD,
 ];
 
-/// The workloads that ZooKeeper cannot serve.
-pub const NEED_EXTENSIONS: [&str; 2] = [once::WORKLOAD.name, mirror::WORKLOAD.name];
+/// The workloads that ZooKeeper cannot serve, since they count on zabra's streams or on writes that apply exactly once.
+pub const NEED_EXTENSIONS: [&str; 4] =
+    [once::WORKLOAD.name, mirror::WORKLOAD.name, secrets::WORKLOAD.name, barrier::WORKLOAD.name];
 
 /// Creates the znodes of `workloads`. Each may take `patience`.
 pub async fn prepare(

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
+use zabra::{Client, CreateMode};
 use zabra_host::time::timeout;
 
 use super::striker::Striker;
-use crate::cluster::{DATA_DIR, LOG_DIR};
+use crate::cluster::{DATA_DIR, LOG_DIR, client_address};
 use crate::effects::{Effect, MemberFault};
+use crate::logs;
 use crate::probe::write_through;
 use crate::trace::{self, OLDER_COPY_NOTICED};
 use crate::world::disk::{self, Call, Image, Mishap};
@@ -15,8 +17,8 @@ use crate::world::executor::{now, wait};
 use crate::world::machine::MachineId;
 use crate::world::process;
 
-/// How long all else must be well after a member's disk has gone back in time. Only a member that it reaches can tell.
-const ROLLBACK_CALM: Duration = Duration::from_secs(2);
+/// How long all else must be well before and after a fault that only the other members can notice.
+const CALM: Duration = Duration::from_secs(2);
 
 /// One call fails. Half of the time the power goes soon afterwards, which shows what had reached the disk.
 pub(super) async fn fail_a_call(mut it: Striker) -> Option<()> {
@@ -41,7 +43,8 @@ pub(super) async fn hang(mut it: Striker) -> Option<()> {
 
 /// One disk is slow, or all are, as on shared storage.
 pub(super) async fn slow_down(mut it: Striker) -> Option<()> {
-    let (victim, are_all) = (it.victim(), it.random.bool());
+    let victim = it.victim();
+    let are_all = it.random.bool();
     let fault = MemberFault::SlowDisk(Duration::from_millis(it.random.u64(50..1500)));
     let members = it.cluster.members().filter(|&member| are_all || member == victim);
     it.hold(&members.map(|member| Effect::Member(member, fault)).collect::<Vec<Effect>>()).await
@@ -57,12 +60,24 @@ impl Striker {
     fn doom(&mut self, victim: MachineId) -> Option<()> {
         let mut others = self.cluster.intact();
         others.remove(&victim);
-        self.cluster.is_majority(&others).then_some(())?;
+        self.cluster.is_majority(&others).then(|| self.doom_anyway(victim))
+    }
+
+    fn doom_anyway(&mut self, victim: MachineId) {
         trace::say(format!("  damages the files of {victim}"));
         process::kill(victim, true);
         self.cluster.process(victim).is_intact.set(false);
         self.cluster.process(victim).damaged_at.set(Some(now()));
-        Some(())
+    }
+
+    /// Whether nothing else is wrong or has been lately. Only then can the other members be sure to notice some faults.
+    fn is_all_well(&self) -> bool {
+        let cluster = self.cluster;
+        !cluster.effects.is_frozen()
+            && cluster.effects.is_calm()
+            && cluster.effects.reserved_until.get() < now()
+            && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(CALM))
+            && cluster.members().all(|member| disk::change(member, |disk| disk.armed.is_none()))
     }
 }
 
@@ -75,35 +90,78 @@ pub(super) async fn flip_a_bit(mut it: Striker) -> Option<()> {
 
 pub(super) async fn wipe(mut it: Striker) -> Option<()> {
     let victim = it.victim();
+    // With a file that lists no other member, it founds an ensemble unless its own claims it in time.
+    let must_be_claimed = victim == 1 && it.cluster.has_lone_founder.get();
+    (!must_be_claimed || (it.is_all_well() && it.cluster.possible_voters.borrow().len() == 1))
+        .then_some(())?;
     it.doom(victim)?;
+    if must_be_claimed {
+        it.cluster.effects.reserved_until.set(now() + 2 * CALM);
+    }
     disk::replace(victim, Image::default());
     Some(())
 }
 
 pub(super) async fn roll_back(mut it: Striker) -> Option<()> {
-    let (victim, cluster) = (it.victim(), it.cluster);
-    let (image, damaged_at) = (disk::copy(victim), cluster.process(victim).damaged_at.get());
+    let victim = it.victim();
+    let cluster = it.cluster;
+    let image = disk::copy(victim);
+    let damaged_at = cluster.process(victim).damaged_at.get();
     cluster.process(victim).is_intact.get().then_some(())?;
     wait(it.duration() / 2).await;
     // So that the copy surely lacks something that the member has acknowledged to the present leader.
     let leaders = cluster.leaders();
-    timeout(ROLLBACK_CALM, write_through(&[victim].into())).await.ok()?;
-    let is_well = !cluster.effects.is_frozen()
-        && cluster.effects.is_calm()
-        && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(ROLLBACK_CALM))
-        && cluster.members().all(|member| disk::change(member, |disk| disk.armed.is_none()));
-    (is_well && cluster.process(victim).damaged_at.get() == damaged_at).then_some(())?;
-    it.doom(victim)?;
-    cluster.effects.reserved_until.set(now() + ROLLBACK_CALM);
+    timeout(CALM, write_through(&[victim].into())).await.ok()?;
+    (it.is_all_well() && cluster.process(victim).damaged_at.get() == damaged_at).then_some(())?;
+    // Of two voters, each has all that the other can have lost.
+    if matches!(&cluster.possible_voters.borrow()[..], [voters] if voters.len() == 2) {
+        it.doom_anyway(victim);
+    } else {
+        it.doom(victim)?;
+    }
+    cluster.effects.reserved_until.set(now() + CALM);
     disk::replace(victim, image);
     // Nobody keeps count of what a leader has.
     let is_witnessed = !leaders.contains(&victim) && !leaders.is_empty() && leaders == cluster.leaders();
     let noticed_before = trace::times_reached(OLDER_COPY_NOTICED);
-    wait(ROLLBACK_CALM * 3 / 4).await;
+    wait(CALM * 3 / 4).await;
     if is_witnessed && trace::times_reached(OLDER_COPY_NOTICED) == noticed_before {
         trace::violate(
             "damage-is-never-served",
             format!("by {:.3?}, member {victim} has not noticed its older copy", now()),
+        );
+    }
+    Some(())
+}
+
+/// One member has logged another value than the others, as after bad memory, and restarts. It must never serve that value.
+pub(super) async fn falsify(mut it: Striker) -> Option<()> {
+    let victim = it.victim();
+    let cluster = it.cluster;
+    let right = format!("right {:016x}", it.random.u64(..));
+    let read = async |member: MachineId, path: &str| {
+        let client = Client::connect(&client_address(member)).await.ok()?;
+        client.sync().await.ok()?;
+        client.get(path).await.ok().map(|(data, _)| data)
+    };
+    let write_everywhere = async {
+        let client = Client::connect(&client_address(victim)).await.ok()?;
+        let path = client.create("/falsified-", &right, CreateMode::PersistentSequential).await.ok()?.path;
+        for member in cluster.members() {
+            read(member, &path).await?;
+        }
+        Some(path)
+    };
+    let path = timeout(CALM, write_everywhere).await.ok()??;
+    it.is_all_well().then_some(())?;
+    it.doom(victim)?;
+    cluster.has_falsified.set(true);
+    cluster.effects.reserved_until.set(now() + CALM);
+    logs::falsify(victim, &right, &right.replace("right", "WRONG"))?;
+    if timeout(CALM, read(victim, &path)).await.ok().flatten().is_some_and(|data| data != right) {
+        trace::violate(
+            "one-order",
+            format!("at {:.3?}, member {victim} served a value that nobody wrote", now()),
         );
     }
     Some(())

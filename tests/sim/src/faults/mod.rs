@@ -57,8 +57,11 @@ pub const ALL: &[Fault] = faults! {
     "bit-flip" => disk::flip_a_bit,
     "wipe" => disk::wipe,
     "older-copy" => disk::roll_back,
+    "bad-memory" => disk::falsify,
     "transfer" => operator::transfer,
     "change-members" => operator::change_members,
+    "racing-reconfigs" => operator::race_two_reconfigs,
+    "newer-release" => operator::forward_from_the_future,
     "backup" => operator::back_up,
 };
 

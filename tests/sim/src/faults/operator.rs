@@ -2,12 +2,17 @@
 
 use std::time::Duration;
 
-use zabra::{Admin, AdminError, Member};
+use futures_util::future::join_all;
+use zabra::{Admin, AdminError, Client, Member};
+use zabra_checks::history::Recorder;
+use zabra_checks::{NewerPeer, Session, Stage};
+use zabra_types::{Reconfig, Request};
 
 use super::striker::Striker;
-use crate::cluster::{Members, admin, peer_address};
+use crate::cluster::{Members, SECRET, admin, client_address, peer_address};
 use crate::trace;
 use crate::world::executor::now;
+use crate::world::machine::MachineId;
 
 /// How long after it was given an order may still be carried out.
 const ORDER_LIFETIME: Duration = Duration::from_secs(40);
@@ -74,4 +79,38 @@ pub(super) async fn back_up(mut it: Striker) -> Option<()> {
     let saved = it.admin().backup("/backup", |_, _| {}).await;
     trace::say(format!("  a backup: {saved:?}"));
     saved.ok().map(drop)
+}
+
+/// Clients of two members each change the last port of one member's line, on condition that nothing else has changed.
+pub(super) async fn race_two_reconfigs(mut it: Striker) -> Option<()> {
+    let cluster = it.cluster;
+    let one = it.victim();
+    let other = it.other_than(one)?;
+    let version =
+        Client::connect(&client_address(one)).await.ok()?.get("/zookeeper/config").await.ok()?.1.mzxid;
+    // Otherwise a line could add a member that has been removed.
+    (cluster.possible_voters.borrow().len() == 1).then_some(())?;
+    let reconfigure = async |(through, port): (MachineId, u16)| {
+        let recorder = Recorder::default();
+        let stage = Stage::new(&recorder, vec![client_address(through)], 0);
+        let joining = Some(format!("server.1={}:{port}", peer_address(1)));
+        let request =
+            Request::Reconfig(Box::new(Reconfig { joining, leaving: None, members: None, version }));
+        Session::new(&stage, "reconfig", 0, 0).call(request).await
+    };
+    let port = it.random.u16(4000..60_000);
+    let answers = join_all([(one, port), (other, port + 1)].map(reconfigure)).await;
+    if answers.iter().all(Option::is_some) {
+        trace::violate(
+            "one-order",
+            format!("by {:.3?}, two reconfigs had both found the version {version:x}", now()),
+        );
+    }
+    answers.iter().any(Option::is_some).then_some(())
+}
+
+/// A member of a newer release forwards a command that no member here could apply.
+pub(super) async fn forward_from_the_future(mut it: Striker) -> Option<()> {
+    let peer = NewerPeer::greet(client_address(it.victim()), SECRET).await.ok()?;
+    peer.forward(u32::MAX, Vec::new()).await.map(drop)
 }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use zabra_host::fs::{Access, Descriptor, Disk, Kind, Table};
 
 use super::executor::{current_machine, wait};
-use super::files::{Contents, Inode, Versions};
+use super::files::{Contents, FileContents, Inode, Versions};
 use super::machine::{self, MACHINES, MachineId};
 use super::{Simulated, memory, random};
 
@@ -74,6 +74,39 @@ pub fn replace(machine: MachineId, image: Image) {
 /// The size of all at or below `path`.
 pub fn bytes(machine: MachineId, path: &Path) -> usize {
     find(machine, path).map_or(0, |inode| inode.lock().bytes())
+}
+
+/// The paths in a directory.
+pub fn list(machine: MachineId, directory: &Path) -> Vec<PathBuf> {
+    let paths = |inode| {
+        with_names(&inode, |names| Ok(names.current().keys().map(|name| directory.join(name)).collect()))
+    };
+    find(machine, directory).and_then(paths).unwrap_or_default()
+}
+
+/// What a file holds.
+pub fn read(machine: MachineId, path: &Path) -> Option<Vec<u8>> {
+    if let Contents::File(file) = &*find(machine, path).ok()?.lock() {
+        Some(file.cached.clone())
+    } else {
+        None
+    }
+}
+
+/// Puts a file on a disk for good, with the directories that lead to it.
+pub fn put(machine: MachineId, path: &Path, bytes: &[u8]) {
+    let descend = |directory: Inode, name: &OsStr| {
+        let child = with_names(&directory, |names| {
+            Ok(names.change(|names| {
+                names.entry(name.to_owned()).or_insert_with(|| Image::default().0.into_inode()).clone()
+            }))
+        });
+        directory.lock().sync();
+        child.expect("a directory")
+    };
+    let mut file = FileContents::default();
+    file.write(bytes, 0);
+    *path.iter().skip(1).fold(root(machine), descend).lock() = Contents::File(file).copy();
 }
 
 /// Flips one bit at or below `path`.
@@ -175,6 +208,11 @@ impl Disk for Simulated {
         })
     }
 
+    /// The simulated disk keeps no times.
+    fn modified_ms(&self, path: &Path) -> io::Result<i64> {
+        self.kind(path).map(|_| 0)
+    }
+
     fn is_link(&self, _path: &Path) -> bool {
         false
     }
@@ -227,11 +265,7 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    fn with<T>(
-        &self,
-        call: Call,
-        work: impl FnOnce(&mut super::files::FileContents) -> io::Result<T>,
-    ) -> io::Result<T> {
+    fn with<T>(&self, call: Call, work: impl FnOnce(&mut FileContents) -> io::Result<T>) -> io::Result<T> {
         attempt(call, || match &mut *self.inode.lock() {
             Contents::File(file) => work(file),
             _ => Err(ErrorKind::IsADirectory.into()),

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use zabra_faults::{Control, Disk, Loss, Shim};
 use zabra_harness::request::*;
-use zabra_harness::{Ensemble, mode, wait_until};
+use zabra_harness::{Ensemble, Segment, mode, wait_until};
 
-use super::log_file::{Segment, marker_path};
+use super::log_file::{last_segment, marker_path, save};
 use super::program::Zabra;
 use crate::standalone;
 use crate::support::{figure, trio, wait_for_equal_digests};
@@ -44,9 +44,9 @@ fn assert_no_write_is_lost_to(damage: impl FnOnce(&mut Segment)) {
     (0..5).for_each(|number| writer.create(&format!("/{number}"), value(number)));
     ensemble.kill_all();
     fs::write(marker_path(&ensemble, damaged), marker).unwrap();
-    let mut segment = Segment::last_of(&ensemble, damaged);
+    let mut segment = last_segment(&ensemble, damaged);
     damage(&mut segment);
-    segment.save();
+    save(&segment);
 
     ensemble.spawn(stale);
     ensemble.spawn(damaged);
@@ -67,7 +67,7 @@ fn assert_no_write_is_lost_to(damage: impl FnOnce(&mut Segment)) {
 #[test]
 fn a_flipped_bit_beyond_a_lost_marker_loses_no_write() {
     assert_no_write_is_lost_to(|segment| {
-        let (at, _) = segment.find(&value(0));
+        let (at, _) = segment.find(&value(0)).unwrap();
         segment.bytes[at] ^= 1;
     });
 }
@@ -75,7 +75,7 @@ fn a_flipped_bit_beyond_a_lost_marker_loses_no_write() {
 #[test]
 fn garbage_over_all_the_writes_beyond_a_lost_marker_loses_no_write() {
     assert_no_write_is_lost_to(|segment| {
-        let (_, first) = segment.find(&value(0));
+        let (_, first) = segment.find(&value(0)).unwrap();
         let end = segment.records().pop().unwrap().end;
         segment.bytes[first.start..end].fill(0xab);
     });
@@ -91,10 +91,10 @@ fn a_majority_elects_a_leader_after_torn_writes_and_all_do_after_garbage() {
         ensemble.client(0).create(&format!("/{round}"), "kept");
         ensemble.kill_all();
         for member in 0..members {
-            let mut segment = Segment::last_of(&ensemble, member);
+            let mut segment = last_segment(&ensemble, member);
             segment.bytes.truncate(segment.records().pop().unwrap().end);
             segment.bytes.extend(tail);
-            segment.save();
+            save(&segment);
             ensemble.spawn(member);
         }
         (0..members)
@@ -193,10 +193,10 @@ fn a_single_server_starts_and_recovers_past_damage_that_its_checkpoint_covers() 
         wait_until("a checkpoint", || figure(&server, 0, "zk_checkpoints") == Some(1));
         client.create("/tail", value(1));
         server.kill(0);
-        let mut segment = Segment::last_of(&server, 0);
-        let (at, _) = segment.find(&value(0));
+        let mut segment = last_segment(&server, 0);
+        let (at, _) = segment.find(&value(0)).unwrap();
         segment.bytes[at] ^= 1;
-        segment.save();
+        save(&segment);
 
         if is_recovered {
             Zabra::default().text(&[

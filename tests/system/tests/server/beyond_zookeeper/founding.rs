@@ -6,7 +6,7 @@ use zabra_harness::{Ensemble, mode, wait_until};
 
 use super::disks::{SHIM, disk_of, spawn_on};
 use super::healing::Snapshot;
-use super::log_file::Segment;
+use super::log_file::{last_segment, save, vote_in_next_term};
 use super::program::Zabra;
 use crate::support::{figure, server, trio};
 
@@ -153,9 +153,9 @@ fn a_recovery_prefers_a_later_term_to_a_deposed_leaders_longer_log() {
     for &member in &followers {
         ensemble.kill(member);
         snapshots[member].restore(&mut ensemble, member);
-        let mut segment = Segment::last_of(&ensemble, member);
-        segment.vote_in_next_term();
-        segment.save();
+        let mut segment = last_segment(&ensemble, member);
+        vote_in_next_term(&mut segment);
+        save(&segment);
     }
     writer.send(&vec![set_data("/value", "never committed"); 500]).unwrap();
     writer.connection().expect_close();

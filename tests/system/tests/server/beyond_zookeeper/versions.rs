@@ -3,16 +3,12 @@
 use std::path::Path;
 use std::process::Command;
 
-use futures_util::stream;
 use prost::Message;
-use zabra_consensus::Channel;
-use zabra_consensus::{Secret, operator_channel};
+use zabra_checks::NewerPeer;
 use zabra_harness::{Ensemble, wait_until};
-use zabra_proto::peer_client::PeerClient;
-use zabra_proto::{self as proto, Nothing};
+use zabra_proto::{self as proto};
 
-use super::log_file::Segment;
-use super::program::Zabra;
+use super::log_file::{last_segment, save};
 use super::specimen;
 use crate::standalone;
 use crate::support::{figure, trio};
@@ -32,29 +28,8 @@ fn the_data_and_the_backups_of_the_first_release_open_whole() {
     specimen::assert_opens_whole(folder.path());
 }
 
-/// Plays a member of a newer release towards a real member.
-struct NewerPeer {
-    client: PeerClient<Channel>,
-    peer_info: proto::PeerInfo,
-}
-
-impl NewerPeer {
-    async fn of(ensemble: &Ensemble, member: usize) -> Self {
-        let secret = std::fs::read(Zabra::operator_of(ensemble).secret_file.unwrap()).unwrap();
-        let channel = operator_channel(ensemble.address(member).to_string(), &Secret::new(&secret).unwrap());
-        let mut client = PeerClient::new(channel.unwrap());
-        let peer_info = client.hello(Nothing {}).await.unwrap().into_inner();
-        Self { client, peer_info }
-    }
-
-    /// A stream of one message that stays open.
-    fn request<T: Send>(&self, message: T) -> tonic::Request<impl stream::Stream<Item = T> + use<T>> {
-        let mut request =
-            tonic::Request::new(stream::StreamExt::chain(stream::iter([message]), stream::pending()));
-        let recipient = format!("{:x}/{:x}", self.peer_info.ensemble, self.peer_info.raft_id);
-        request.metadata_mut().insert("zabra-to", recipient.parse().unwrap());
-        request
-    }
+async fn newer_peer(ensemble: &Ensemble, member: usize) -> NewerPeer {
+    NewerPeer::greet(ensemble.address(member).to_string(), &ensemble.secret).await.unwrap()
 }
 
 /// With `zabra.maxEnsembleVersion` for a version that the leader knows and the ensemble is not at.
@@ -64,13 +39,9 @@ async fn a_leader_refuses_a_command_that_some_member_could_not_apply() {
         [(99, Vec::new(), false), (1, vec![proto::Txn::default()], false), (2, Vec::new(), true)]
     {
         let mut ensemble = if hold { trio().set("zabra.maxEnsembleVersion", 1) } else { trio() }.start();
-        let mut peer = NewerPeer::of(&ensemble, ensemble.leader()).await;
-        let commands =
-            proto::Commands { commands: vec![proto::Command { version, txns, ..Default::default() }] };
-        let request =
-            peer.request(proto::Batch { commands: commands.encode_to_vec().into(), ..Default::default() });
+        let peer = newer_peer(&ensemble, ensemble.leader()).await;
 
-        let refusal = peer.client.forward(request).await.unwrap_err();
+        let refusal = peer.forward(version, txns).await.unwrap();
 
         assert_eq!(refusal.code(), tonic::Code::InvalidArgument, "{refusal}");
         ensemble.kill_all();
@@ -103,7 +74,7 @@ fn the_version_is_raised_only_once_every_member_allows_it() {
 async fn an_entry_of_an_unknown_kind_from_the_leader_stops_the_member() {
     let mut ensemble = trio().start();
     let follower = ensemble.followers()[0];
-    let mut peer = NewerPeer::of(&ensemble, follower).await;
+    let mut peer = newer_peer(&ensemble, follower).await;
     let blank = proto::Entry { id: Some(proto::LogId { term: 99, index: 1000 }), payload: None };
     let entries = vec![[blank.encode_to_vec(), UNKNOWN_PAYLOAD.to_vec()].concat().into()];
     let vote = Some(proto::Vote { term: 99, candidate: 1, committed: true });
@@ -120,24 +91,24 @@ fn an_entry_or_a_record_of_an_unknown_kind_in_the_log_stops_the_member_and_is_ke
     let mut server = standalone().start();
     server.client(0).create("/kept", "the last entry");
     server.terminate(0);
-    let intact = Segment::last_of(&server, 0);
-    let (_, last_entry) = intact.find("the last entry");
+    let intact = last_segment(&server, 0);
+    let (_, last_entry) = intact.find("the last entry").unwrap();
     let last =
         proto::Entry::decode(&intact.bytes[last_entry.start + 13..last_entry.end]).unwrap().id.unwrap();
     let next = proto::Entry { id: Some(proto::LogId { index: last.index + 1, ..last }), payload: None };
     let end = intact.records().pop().unwrap().end;
 
     for body in [[&[1][..], &next.encode_to_vec(), &UNKNOWN_PAYLOAD].concat(), vec![9, 9, 9]] {
-        let mut segment = Segment::last_of(&server, 0);
+        let mut segment = last_segment(&server, 0);
         segment.bytes = [&intact.bytes[..end], &[0; 12], &body].concat();
         segment.seal(end..segment.bytes.len());
-        segment.save();
+        save(&segment);
         server.spawn(0);
         let last_words = server.wait_for_exit(0);
         assert!(
             last_words.contains(UNKNOWN_KIND) && last_words.contains(segment.path.to_str().unwrap()),
             "{last_words}"
         );
-        assert!(Segment::last_of(&server, 0).bytes == segment.bytes);
+        assert!(last_segment(&server, 0).bytes == segment.bytes);
     }
 }

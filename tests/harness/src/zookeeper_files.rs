@@ -1,9 +1,7 @@
 //! Writes files as ZooKeeper 3.4 does: no digests, no config node, and no list of a session's ephemerals.
 
-use std::fs;
+#![allow(missing_docs, reason = "each is named for the record or the field that it writes")]
 
-use tempfile::TempDir;
-use zabra_import::{ImportError, Imported, Source};
 use zabra_types::{Acl, Permissions};
 use zabra_wire::Writer;
 
@@ -77,13 +75,4 @@ pub fn log(transactions: &[Vec<u8>]) -> Vec<u8> {
         file.push(b'B');
     }
     file
-}
-
-/// Imports a `version-2` that holds these files.
-pub fn import(files: &[(&str, &[u8])]) -> Result<Imported, ImportError> {
-    let home = TempDir::new().unwrap();
-    let directory = home.path().join("version-2");
-    fs::create_dir(&directory).unwrap();
-    files.iter().for_each(|(name, contents)| fs::write(directory.join(name), contents).unwrap());
-    Source::find(home.path(), home.path())?.expect("something to import").read(|_, _| {})
 }

@@ -1,12 +1,21 @@
 //! The importer, on files that are hard to get from a running ZooKeeper.
 
-mod files;
+use std::fs;
 
-use zabra_import::Imported;
+use tempfile::TempDir;
+use zabra_harness::zookeeper_files::*;
+use zabra_import::{ImportError, Imported, Source};
 use zabra_tree::Lifetime;
 use zabra_types::{Acl, Permissions};
 
-use self::files::*;
+/// Imports a `version-2` that holds these files.
+fn import(files: &[(&str, &[u8])]) -> Result<Imported, ImportError> {
+    let home = TempDir::new().unwrap();
+    let directory = home.path().join("version-2");
+    fs::create_dir(&directory).unwrap();
+    files.iter().for_each(|(name, contents)| fs::write(directory.join(name), contents).unwrap());
+    Source::find(home.path(), home.path())?.expect("something to import").read(|_, _| {})
+}
 
 fn znode(path: &'static str, czxid: i64) -> Znode {
     Znode { path, data: "old", czxid, pzxid: czxid, ..Znode::default() }
