@@ -36,10 +36,17 @@ const MIN_PATIENCE: Duration = Duration::from_millis(1500);
 /// It is given a second more for each so many bytes that are waiting.
 const SLOWEST_BYTES_PER_SECOND: u32 = 16 << 20;
 
+const MIN_PROMPTNESS: Duration = Duration::from_millis(300);
+
 impl Config {
     /// For how long after it has heard from its leader a follower supports no candidate.
     pub(crate) fn leader_lease(&self) -> Duration {
         self.election_timeout * 3 / 5
+    }
+
+    /// How long a leader may take over a small write before that counts as late. Sessions of a few seconds need this much.
+    pub(crate) fn promptness(&self) -> Duration {
+        MIN_PROMPTNESS.max(self.election_timeout / 2)
     }
 
     /// How long a leader that is heard from may take over `bytes` of writes, before it is replaced.

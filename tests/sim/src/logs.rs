@@ -41,3 +41,12 @@ pub fn make_unknown(member: MachineId, text: &str) -> Option<()> {
         Some(())
     })
 }
+
+/// Puts bytes after the last record that no torn write explains.
+pub fn garble_the_end(member: MachineId) -> Option<()> {
+    alter_last_segment(member, |segment| {
+        segment.bytes.truncate(segment.records().pop()?.end);
+        segment.bytes.extend([0xa5; 40]);
+        Some(())
+    })
+}

@@ -21,12 +21,14 @@ use crate::{ProposalQueue, Role};
 /// An idle member has its leader confirm it at least this often.
 const RENEWAL_ALLOWANCE: Duration = Duration::from_millis(600);
 
-/// An answer is late after this long or the election timeout, and a second more for each so many bytes that are waiting.
-const LATE: Duration = Duration::from_millis(600);
+/// The answers of a leader are late beyond this rate, once [`Config::promptness`](crate::Config::promptness) is used up.
 const PROMPT_BYTES_PER_SECOND: u32 = 64 << 10;
 
-/// A leader is too slow once its answers have been late for so many times [`LATE`], with no longer break than this.
-const TOLERATED_SPELL: u32 = 7;
+/// A write may wait for so many syncs: one that is under way and its own, with one to spare.
+const SYNCS_PER_WRITE: u32 = 3;
+
+/// A leader is too slow once its answers have been late for so many times its promptness, with no longer break than this.
+const TOLERATED_SPELL: u32 = 14;
 const END_OF_SPELL: Duration = Duration::from_secs(3);
 
 /// A time of late answers.
@@ -77,8 +79,8 @@ impl Discontent {
                 spell = Spell::default();
             }
             let is_stuck = self.is_leader_stuck(excused_until);
-            let late = LATE.max(node.config.election_timeout);
-            let is_slow = spell.observe(self.is_leader_late(late), Instant::now()) > TOLERATED_SPELL * late;
+            let is_slow = spell.observe(self.is_leader_late(), Instant::now())
+                > TOLERATED_SPELL * node.config.promptness();
             let is_unserved =
                 is_stuck || (is_slow && succession::is_known_to_be_quick(node, &self.peers).await);
             if !loyalty.set_unserved(is_unserved) && is_unserved {
@@ -103,12 +105,15 @@ impl Discontent {
     }
 
     /// Whether a write is overdue, or a read barrier has been since the last call.
-    fn is_leader_late(&self, late: Duration) -> bool {
+    fn is_leader_late(&self) -> bool {
         let unapplied = self.proposals.unapplied();
         let longest_write = unapplied.oldest_sealed_at.map_or(Duration::ZERO, Instant::elapsed);
         let bytes = unapplied.bytes + self.barrier.contact().leaders_backlog_bytes;
-        longest_write.max(self.barrier.take_longest_wait())
-            > late + Duration::from_secs(bytes) / PROMPT_BYTES_PER_SECOND
+        // Under any other leader, this member's own disk would be no faster.
+        let syncs = SYNCS_PER_WRITE * *self.node.signals.last_sync.lock();
+        let allowance =
+            self.node.config.promptness() + syncs + Duration::from_secs(bytes) / PROMPT_BYTES_PER_SECOND;
+        longest_write.max(self.barrier.take_longest_wait()) > allowance
     }
 }
 

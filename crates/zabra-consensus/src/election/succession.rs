@@ -36,5 +36,5 @@ pub(crate) async fn may_be_quick(node: &RaftNode, peers: &Peers) -> bool {
 
 /// On a follower whose own disk keeps up.
 pub(crate) async fn is_known_to_be_quick(node: &RaftNode, peers: &Peers) -> bool {
-    has_a_quick_majority(node, peers, node.config.election_timeout / 4, false).await
+    has_a_quick_majority(node, peers, node.config.promptness() / 4, false).await
 }

@@ -143,7 +143,9 @@ impl RaftLogStorage<Types> for RaftLog {
         let signals = self.signals.clone();
         let started = Instant::now();
         let synced = move |result: Result<(), StoreError>| {
-            signals.sync_latency.record(started.elapsed(), 1);
+            let latency = started.elapsed();
+            signals.sync_latency.record(latency, 1);
+            *signals.last_sync.lock() = latency;
             callback.io_completed(result.map_err(|error| signals.alarm.raise(error)));
         };
         self.log.append(entries.into_iter().map(Entry::into_proto), Box::new(synced));

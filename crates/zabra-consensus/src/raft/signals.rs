@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -26,6 +27,8 @@ pub(crate) struct Signals {
     pub(crate) vote_gate: VoteGate,
     pub(crate) stream_cuts: StreamCuts,
     pub(crate) sync_latency: Histogram,
+    /// How long the latest entries took to be synced.
+    pub(crate) last_sync: Mutex<Duration>,
     pub(crate) checkpoint_latency: Histogram,
     pub(crate) leader_changes: AtomicU64,
     pub(crate) snapshots_installed: AtomicU64,

@@ -88,6 +88,23 @@ pub(super) async fn flip_a_bit(mut it: Striker) -> Option<()> {
     Some(())
 }
 
+/// A disk that loses power writes nonsense in place of the last write.
+pub(super) async fn garble_a_write(mut it: Striker) -> Option<()> {
+    let victim = it.victim();
+    it.doom(victim)?;
+    logs::garble_the_end(victim)
+}
+
+/// A member has been down for long enough to need a snapshot, and one of its first writes fails.
+pub(super) async fn fail_in_catching_up(mut it: Striker) -> Option<()> {
+    let victim = it.victim();
+    process::kill(victim, false);
+    it.hold_on(victim, MemberFault::Down).await?;
+    let armed = (Mishap::Error(Call::Write), it.random.u32(..30));
+    disk::change(victim, |disk| disk.armed = Some(armed));
+    Some(())
+}
+
 pub(super) async fn wipe(mut it: Striker) -> Option<()> {
     let victim = it.victim();
     // With a file that lists no other member, it founds an ensemble unless its own claims it in time.
