@@ -1,5 +1,6 @@
 //! The rows of the comparison, measured on one system.
 
+use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -31,7 +32,30 @@ pub(crate) fn workload(connections: usize, depth: usize, read_percent: u8) -> Wo
     Workload { connections, depth, read_percent, duration: RUN_TIME }
 }
 
-pub(crate) async fn measure(system: System, parts: &[Part]) -> anyhow::Result<Vec<Figure>> {
+/// Taking turns spreads the machine's changing moods over all the systems.
+pub(crate) async fn measure_in_turns(
+    systems: &[System],
+    parts: &[Part],
+    rounds: NonZero<usize>,
+) -> anyhow::Result<Vec<(System, Vec<Figure>)>> {
+    let mut all_rounds: Vec<Vec<Vec<Figure>>> = systems.iter().map(|_| Vec::new()).collect();
+    for _ in 0..rounds.get() {
+        for (&system, own_rounds) in systems.iter().zip(&mut all_rounds) {
+            own_rounds.push(measure(system, parts).await?);
+        }
+    }
+    let medians = |own_rounds: Vec<Vec<Figure>>| {
+        let of_row = |row: usize| median(own_rounds.iter().map(|figures| figures[row].value).collect());
+        own_rounds[0]
+            .iter()
+            .enumerate()
+            .map(|(row, figure)| Figure { value: of_row(row), ..*figure })
+            .collect()
+    };
+    Ok(systems.iter().copied().zip(all_rounds.into_iter().map(medians)).collect())
+}
+
+async fn measure(system: System, parts: &[Part]) -> anyhow::Result<Vec<Figure>> {
     let mut figures = Vec::new();
     let mut record = |name: &'static str, unit: Unit, value: f64| {
         eprintln!("{}: {name}: {}", system.name(), unit.show(value));

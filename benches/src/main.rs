@@ -10,6 +10,7 @@ mod scale;
 mod slowness;
 mod system;
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,6 +29,9 @@ struct Arguments {
     /// Measure only these parts of the comparison
     #[arg(long, value_delimiter = ',', default_value = "load,failover,million")]
     parts: Vec<Part>,
+    /// Measure the systems in turn so many times, and take the median of each figure
+    #[arg(long, default_value = "1")]
+    rounds: NonZero<usize>,
     /// Draw the ratios into this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -52,10 +56,8 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         trial.run(&arguments.systems).await?;
     }
     if arguments.trials.is_empty() {
-        let mut columns = Vec::new();
-        for &system in &arguments.systems {
-            columns.push((system, comparison::measure(system, &arguments.parts).await?));
-        }
+        let columns =
+            comparison::measure_in_turns(&arguments.systems, &arguments.parts, arguments.rounds).await?;
         print!("{}", report::table(&columns));
         if let Some(path) = arguments.plot {
             std::fs::write(path, report::plot(&columns)?)?;

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use anyhow::Context;
+use zabra_load::Measurement;
 
 use crate::system::System;
-use zabra_load::Measurement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -35,11 +35,13 @@ pub(crate) struct Figure {
 
 type Columns = [(System, Vec<Figure>)];
 
-/// zabra's figure over ZooKeeper's, if both were measured.
+/// zabra's figure over that of the first other system, if both were measured.
 fn ratio(columns: &Columns, row: usize) -> Option<f64> {
-    let value =
-        |wanted| columns.iter().find(|(system, _)| *system == wanted).map(|(_, figures)| figures[row].value);
-    Some(value(System::Zabra)? / value(System::Zookeeper)?)
+    let value = |is_zabra: bool| {
+        let column = columns.iter().find(|(system, _)| (*system == System::Zabra) == is_zabra);
+        column.map(|(_, figures)| figures[row].value)
+    };
+    Some(value(true)? / value(false)?)
 }
 
 pub(crate) fn table(columns: &Columns) -> String {

@@ -1,4 +1,4 @@
-//! The two systems, started alike.
+//! The systems, started alike.
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -8,6 +8,8 @@ use zabra_harness::{Ensemble, EnsembleBuilder, Server, metrics};
 pub(crate) enum System {
     Zookeeper,
     Zabra,
+    /// The `zabra` command that the variable ZABRA_BENCH_OTHER names, such as an earlier release
+    Other,
 }
 
 impl System {
@@ -15,6 +17,7 @@ impl System {
         match self {
             Self::Zookeeper => "ZooKeeper",
             Self::Zabra => "zabra",
+            Self::Other => "the other zabra",
         }
     }
 
@@ -23,6 +26,9 @@ impl System {
         let server = match self {
             Self::Zookeeper => Server::ZooKeeper,
             Self::Zabra => Server::Zabra(std::env::current_exe()?),
+            Self::Other => {
+                Server::Zabra(std::env::var_os("ZABRA_BENCH_OTHER").context("set ZABRA_BENCH_OTHER")?.into())
+            }
         };
         let builder = Ensemble::builder(server, size).environment("JDK_JAVA_OPTIONS", "-Xmx2g");
         Ok(builder.set("tickTime", 2000).set("initLimit", 30).set("syncLimit", 5))

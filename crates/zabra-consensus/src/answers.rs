@@ -83,6 +83,9 @@ impl Callee for Parts {
     }
 
     fn claim(&self, claim: proto::ClaimRequest) -> Result<(), Failure> {
+        if let Err(failure) = self.rollback.check_claim(&claim) {
+            self.node.signals.alarm.raise(failure);
+        }
         self.bootstrap.claims.receive(claim)
     }
 

@@ -15,7 +15,6 @@ use crate::election::failover;
 use crate::election::loyalty::Loyalty;
 use crate::membership::upgrade;
 use crate::proposals::flow_control::FlowControl;
-use crate::raft::log_store::until_synced;
 use crate::raft::node::RaftNode;
 use crate::raft::view::Leader;
 use crate::transport::peers::{Lane, Peers};
@@ -23,9 +22,6 @@ use crate::{CallError, ProposalQueue};
 
 /// The pause before trying the same leader again.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
-
-/// The leader takes no batch while more than this waits for its own disk.
-const MAX_UNSYNCED_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Forwarder {
     pub(crate) node: Arc<RaftNode>,
@@ -84,10 +80,7 @@ impl Forwarder {
         let Self { node, flow_control, .. } = self;
         let admit = |batch: Batch| async move {
             // The followers can commit without this member's disk, so the window does not limit what waits for that.
-            let (synced, written) = node.log.bytes_synced_and_written();
-            if written - synced > MAX_UNSYNCED_BYTES {
-                _ = until_synced(&node.log).await;
-            }
+            node.until_disk_has_room().await;
             (flow_control.admit(batch.commands.len()).await, batch)
         };
         let mut batches = pin!(batches.then(admit));

@@ -25,11 +25,10 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(100);
 /// What the answers of the others mean for an older copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Prospect {
-    /// No other voter answers.
-    Alone,
-    /// The others have a quorum, or will have one when more of them are up. Until then, a voter that is silent may be the
-    /// only one that knows of a later leader.
-    AwaitQuorum,
+    /// Nothing is to be gained by waiting: no other voter answers, or all do.
+    Dim,
+    /// Some voters are silent. One of them may be the only one that knows of a later leader.
+    AwaitVoters,
     /// See [`Way::CatchUp`].
     CatchUp { term: u64 },
 }
@@ -45,14 +44,21 @@ pub(crate) enum Way {
 
 fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
     let last_entry = |peer_info: &&PeerInfo| peer_info.last_log_id.map(|last| (last.term, last.index));
-    let Some(foremost) = peer_infos.iter().max_by_key(last_entry) else { return Prospect::Alone };
+    let Some(foremost) = peer_infos.iter().max_by_key(last_entry) else { return Prospect::Dim };
     let voters = &foremost.settled_voters;
-    let heard = peer_infos.iter().filter(|peer_info| voters.contains(&peer_info.raft_id));
-    let terms: Vec<u64> = heard.map(|peer_info| peer_info.term).collect();
-    match terms.iter().max() {
-        Some(&term) if voters.contains(&own) && 2 * terms.len() == voters.len() => Prospect::CatchUp { term },
-        None if !voters.is_empty() => Prospect::Alone,
-        _ => Prospect::AwaitQuorum,
+    let heard: Vec<&PeerInfo> =
+        peer_infos.iter().filter(|peer_info| voters.contains(&peer_info.raft_id)).collect();
+    // The first release says nothing of its log, and takes no member back that has lost entries.
+    let can_vouch =
+        heard.iter().all(|peer_info| peer_info.supported_version != 0 && !peer_info.is_unreliable);
+    match heard.iter().map(|peer_info| peer_info.term).max() {
+        Some(term) if can_vouch && voters.contains(&own) && 2 * heard.len() == voters.len() => {
+            Prospect::CatchUp { term }
+        }
+        Some(_) if heard.len() < voters.iter().filter(|&&voter| voter != own).count() => {
+            Prospect::AwaitVoters
+        }
+        _ => Prospect::Dim,
     }
 }
 
@@ -101,18 +107,18 @@ impl<'a> Healers<'a> {
         Ok(timeout(PATIENCE, search).await.is_ok())
     }
 
-    /// Waits, for as long as another voter answers, until an older copy has a way to heal.
+    /// Waits until an older copy has a way to heal, for as long as the start of another voter could give it one.
     pub(crate) async fn await_way_for_older_copy(&self, own: RaftId) -> Option<Way> {
         let warn_at = Instant::now() + self.config.patience_for(0);
         let mut has_warned = false;
-        let mut heard_at = Instant::now();
+        let mut hopeful_at = Instant::now();
         loop {
             match prospect(own, &self.peers.discover(&self.others()).await.peer_infos) {
                 Prospect::CatchUp { term } => return Some(Way::CatchUp { term }),
-                Prospect::AwaitQuorum if self.show_a_quorum().await => return Some(Way::StartBlank),
-                Prospect::AwaitQuorum => heard_at = Instant::now(),
-                Prospect::Alone if heard_at.elapsed() > PATIENCE => return None,
-                Prospect::Alone => {}
+                _ if self.show_a_quorum().await => return Some(Way::StartBlank),
+                Prospect::AwaitVoters => hopeful_at = Instant::now(),
+                Prospect::Dim if hopeful_at.elapsed() > PATIENCE => return None,
+                Prospect::Dim => {}
             }
             if Instant::now() > warn_at && !std::mem::replace(&mut has_warned, true) {
                 tracing::warn!("this member's data is an older copy, and will heal when more voters are up");
@@ -128,24 +134,28 @@ mod tests {
 
     #[test]
     fn an_older_copy_catches_up_only_where_half_of_the_voters_stand_in_for_it() {
-        // The older copy is 1, and the voter n is in term n. An observer is 9.
+        // The older copy is 1, and the voter n is in term n. An observer is 9, the first release is 7, and another older copy is 8.
         for (voters, answering, expected) in [
             (&[1, 2][..], &[2][..], Prospect::CatchUp { term: 2 }),
             (&[1, 2], &[2, 9], Prospect::CatchUp { term: 2 }),
             (&[1, 2, 3, 4], &[2, 3], Prospect::CatchUp { term: 3 }),
-            (&[1, 2, 3, 4], &[2], Prospect::AwaitQuorum),
-            (&[1, 2, 3, 4], &[2, 3, 4], Prospect::AwaitQuorum),
-            (&[1, 2, 3], &[2], Prospect::AwaitQuorum),
-            (&[1, 2, 3], &[2, 3], Prospect::AwaitQuorum),
-            (&[2, 3], &[2], Prospect::AwaitQuorum),
-            (&[], &[2], Prospect::AwaitQuorum),
-            (&[1], &[9], Prospect::Alone),
-            (&[1, 2], &[], Prospect::Alone),
+            (&[1, 2, 3, 4], &[2], Prospect::AwaitVoters),
+            (&[1, 2, 3, 4], &[2, 3, 4], Prospect::Dim),
+            (&[1, 2, 3], &[2], Prospect::AwaitVoters),
+            (&[1, 2, 3], &[2, 3], Prospect::Dim),
+            (&[2, 3], &[2], Prospect::AwaitVoters),
+            (&[], &[2], Prospect::Dim),
+            (&[1, 7], &[7], Prospect::Dim),
+            (&[1, 2, 3, 8], &[2, 8], Prospect::AwaitVoters),
+            (&[1], &[9], Prospect::Dim),
+            (&[1, 2], &[], Prospect::Dim),
         ] {
             let peer_info = |&raft_id: &RaftId| PeerInfo {
                 raft_id,
                 term: raft_id,
                 settled_voters: voters.to_vec(),
+                supported_version: if raft_id == 7 { 0 } else { 2 },
+                is_unreliable: raft_id == 8,
                 ..PeerInfo::default()
             };
             let peer_infos: Vec<PeerInfo> = answering.iter().map(peer_info).collect();

@@ -22,6 +22,7 @@ mod member_files;
 mod membership;
 mod proposals;
 mod raft;
+mod recent_maximum;
 mod secret;
 #[cfg(test)]
 mod storage_suite;

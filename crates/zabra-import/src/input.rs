@@ -12,17 +12,21 @@ pub(crate) enum Fault {
     EndsEarly,
     #[error("{0}")]
     Other(String),
-    /// The disk has failed, which says nothing about the file.
+    /// The system has not given the bytes, which says nothing about the file.
     #[error("{0}")]
     Disk(String),
 }
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, UnexpectedEof};
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+        let error = match error.downcast::<Self>() {
+            Ok(wrapped) => return wrapped,
+            Err(error) => error,
+        };
         match error.kind() {
             UnexpectedEof => Self::EndsEarly,
-            NotFound | PermissionDenied | NotADirectory | IsADirectory => Self::Other(error.to_string()),
+            NotFound | NotADirectory | IsADirectory => Self::Other(error.to_string()),
             _ if error.raw_os_error().is_some() => Self::Disk(error.to_string()),
             _ => Self::Other(error.to_string()),
         }

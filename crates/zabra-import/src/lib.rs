@@ -27,7 +27,7 @@ pub struct ImportError {
     pub path: PathBuf,
     /// What is wrong with it.
     pub detail: String,
-    /// Whether the disk has failed, which says nothing about the files.
+    /// Whether the disk has failed or access was denied, which says nothing about what the files hold.
     pub is_of_the_disk: bool,
 }
 

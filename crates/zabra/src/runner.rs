@@ -193,7 +193,7 @@ impl Data {
 
 /// Starting empty beside ZooKeeper's data would look to clients as if all of it were lost.
 #[cfg(not(feature = "import"))]
-fn import_if_due(config: &Config, directory: &DataDirectory) -> Result<(), NodeError> {
+fn import_if_due(config: &zabra_consensus::Config, directory: &DataDirectory) -> Result<(), NodeError> {
     let is_new = directory.is_blank().unwrap_or(false) && !directory.has_seed().unwrap_or(false);
     match [&config.data_dir, &config.log_dir]
         .map(|path| path.join("version-2"))

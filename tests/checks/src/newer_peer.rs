@@ -4,8 +4,8 @@ use futures_util::stream::{self, Stream, StreamExt};
 use prost::Message;
 use tonic::{Request, Status};
 use zabra_consensus::{Channel, Secret, operator_channel};
+use zabra_proto as proto;
 use zabra_proto::peer_client::PeerClient;
-use zabra_proto::{self as proto, Nothing};
 
 pub struct NewerPeer {
     pub client: PeerClient<Channel>,
@@ -16,7 +16,7 @@ impl NewerPeer {
     /// Greets the member whose client port is at `address`.
     pub async fn greet(address: String, secret: &str) -> anyhow::Result<Self> {
         let mut client = PeerClient::new(operator_channel(address, &Secret::new(secret.as_bytes())?)?);
-        let peer_info = client.hello(Nothing {}).await?.into_inner();
+        let peer_info = client.hello(proto::Greeting::default()).await?.into_inner();
         Ok(Self { client, peer_info })
     }
 

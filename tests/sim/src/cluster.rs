@@ -51,8 +51,8 @@ pub struct Cluster {
     pub has_newcomer: Cell<bool>,
     /// Whether the first member's file lists no other.
     pub has_lone_founder: Cell<bool>,
-    /// Whether a member has been made to differ from the others.
-    pub has_falsified: Cell<bool>,
+    /// The members that have been made to differ from the others.
+    pub falsified: RefCell<Members>,
     /// Whether members have been given files that they must refuse.
     pub expects_refusals: Cell<bool>,
     /// Until when an election is no surprise, whatever the state of the links.
@@ -87,7 +87,7 @@ impl Cluster {
             possible_voters: RefCell::new(vec![(1..=plan.voters).collect()]),
             has_newcomer: Cell::new(false),
             has_lone_founder: Cell::new(plan.origin == Origin::Grown),
-            has_falsified: Cell::new(false),
+            falsified: RefCell::default(),
             expects_refusals: Cell::new(false),
             expects_elections_until: Cell::default(),
             plan,
@@ -120,6 +120,16 @@ impl Cluster {
     /// A member's node, if it has started. Holding it across a wait would keep a dead process's files open.
     fn node(&self, member: MachineId) -> Option<Rc<Node>> {
         self.process(member).node.borrow().upgrade()
+    }
+
+    pub fn has_started(&self, member: MachineId) -> bool {
+        self.node(member).is_some()
+    }
+
+    /// A number that grows whenever a fault begins or ends, or a member starts.
+    pub fn circumstances(&self) -> u64 {
+        self.effects.changes()
+            + self.processes.iter().map(|process| u64::from(process.starts.get())).sum::<u64>()
     }
 
     pub fn is_ready(&self, member: MachineId) -> bool {

@@ -55,6 +55,7 @@ impl Effect {
 pub struct Effects {
     active: RefCell<Vec<(u64, Effect)>>,
     last_number: Cell<u64>,
+    changes: Cell<u64>,
     /// Whether faults have stopped beginning and ending by themselves.
     is_frozen: Cell<bool>,
     /// Until when a fault needs all else to be well.
@@ -85,6 +86,11 @@ impl Effects {
         if !self.is_frozen() {
             self.end(number);
         }
+    }
+
+    /// How often the faults in force have changed.
+    pub fn changes(&self) -> u64 {
+        self.changes.get()
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -171,6 +177,7 @@ impl Effects {
     }
 
     fn apply(&self) {
+        self.changes.set(self.changes.get() + 1);
         for member in 1..MACHINES {
             machine::change(member, |machine| {
                 machine.is_paused = self.has(member, MemberFault::Paused);

@@ -28,8 +28,34 @@ const AFTERMATH: Duration = Duration::from_secs(4);
 /// For how many seconds in a row a member must be seen to take part, before it counts as intact.
 const AUDITS: u32 = 4;
 
+/// The most leaders that may be elected while no fault begins or ends, no member starts and no operator is at work.
+const MAX_ELECTIONS: usize = 4;
+
+/// The elections since the circumstances last changed.
+#[derive(Default)]
+struct Elections {
+    circumstances: u64,
+    count: usize,
+}
+
+impl Elections {
+    fn count(&mut self, cluster: &Cluster) {
+        if self.circumstances != cluster.circumstances() || now() < cluster.expects_elections_until.get() {
+            *self = Self { circumstances: cluster.circumstances(), count: 0 };
+        }
+        self.count += 1;
+        if self.count == MAX_ELECTIONS + 1 {
+            trace::violate(
+                "bounds",
+                format!("by {:.3?}, {} leaders were elected while nothing changed", now(), self.count),
+            );
+        }
+    }
+}
+
 pub async fn run(cluster: &'static Cluster) {
     let mut leader: Option<MachineId> = None;
+    let mut elections = Elections::default();
     loop {
         wait(INTERVAL).await;
         // First, because a member that has sent its clients away is not ready, which counts as a fault below.
@@ -42,6 +68,7 @@ pub async fn run(cluster: &'static Cluster) {
         }
         let leaders = cluster.leaders();
         if let Some(&successor) = leaders.first().filter(|_| leader.is_none_or(|it| !leaders.contains(&it))) {
+            elections.count(cluster);
             leader
                 .replace(successor)
                 .into_iter()
@@ -67,12 +94,20 @@ fn check_warnings(cluster: &Cluster) {
         let is_of_a_snapshot = warning.starts_with("cannot take a snapshot");
         if warning.starts_with("out of touch with a quorum") {
             check_isolation(cluster, member);
-        } else if warning.contains("its tree differs") && !cluster.has_falsified.get() {
+        } else if is_unexcused_divergence(cluster, member, &warning) {
             trace::violate("one-order", format!("member {member} said: {warning}"));
         } else if looks_damaged && !is_of_a_snapshot && cluster.process(member).damaged_at.get().is_none() {
             trace::violate("durable", format!("member {member} said: {warning}"));
         }
     }
+}
+
+/// A member that is right may notice a difference from a falsified one, but only that one may be found wrong.
+fn is_unexcused_divergence(cluster: &Cluster, member: MachineId, warning: &str) -> bool {
+    let falsified = cluster.falsified.borrow();
+    let is_found_wrong = warning.contains("differs from that of most voters");
+    warning.contains("its tree differs")
+        && if is_found_wrong { !falsified.contains(&member) } else { falsified.is_empty() }
 }
 
 /// A majority with `member` in it that no fault has touched since `time`, unless an operator has been at work.

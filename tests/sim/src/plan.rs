@@ -71,7 +71,7 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 impl Plan {
     pub fn of(seed: u64, faults: Vec<&'static str>) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let voters = pick(random, &[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]);
+        let voters = pick(random, &[1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]);
         let observers = pick(random, &[0, 0, 0, 1]);
         let origin = match random.u8(..12) {
             0 => Origin::Imported,
@@ -108,7 +108,14 @@ impl Plan {
             Origin::Founded | Origin::Imported => 0,
         };
         let storm = Duration::from_millis(calm_ms + random.u64(6000..18_000));
-        let strikes = choose_strikes(random, faults, calm_ms..storm.as_millis() as u64, has_flood);
+        let favoured: &[&str] = match voters {
+            // Only a member that stands still makes anything pile up.
+            _ if has_flood => &["hung-disk", "hung-disk", "hung-disk", "pause"],
+            // Only here does an older copy keep its files.
+            2 => &["older-copy"; 8],
+            _ => &[],
+        };
+        let strikes = choose_strikes(random, faults, favoured, calm_ms..storm.as_millis() as u64);
         Self {
             seed,
             origin,
@@ -139,15 +146,12 @@ impl Plan {
 fn choose_strikes(
     random: &mut Rng,
     mut kinds: Vec<&'static str>,
+    favoured: &[&'static str],
     times_ms: Range<u64>,
-    has_flood: bool,
 ) -> Vec<Strike> {
     random.shuffle(&mut kinds);
     kinds.truncate(pick(random, &[1, 2, 2, 3, 3, 4, 6, usize::MAX]));
-    if has_flood {
-        // Only a member that stands still makes anything pile up.
-        kinds.extend(["hung-disk", "hung-disk", "hung-disk", "pause"]);
-    }
+    kinds.extend(favoured);
     let mut times: Vec<u64> = (0..random.usize(1..=12)).map(|_| random.u64(times_ms.clone())).collect();
     times.sort_unstable();
     let strike = |(number, at_ms)| Strike {

@@ -30,7 +30,7 @@ pub async fn run(plan: Plan) {
     cluster.plan.strikes.iter().for_each(|&strike| spawn_on(0, faults::carry_out(cluster, strike)));
     let clients = Clients::start(cluster);
     wait_until(cluster.plan.storm + Duration::from_millis(random.u64(..500))).await;
-    wait_until(cluster.effects.reserved_until.get()).await;
+    until(|| cluster.effects.reserved_until.get() < now()).await;
 
     let majority = choose_majority(cluster, &mut random);
     trace::say(format!("heals {majority:?}, and leaves every other fault in place"));

@@ -12,12 +12,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::world::executor::{self, current_machine, now};
 
 pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
+pub const SERVED_TOO_SLOWLY: &str = "follower served too slowly";
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
 pub const RARE_PATHS: [(&str, &str); 18] = [
     ("leader abdicated", "giving up the leadership"),
     ("follower unserved", "the leader does not serve this member"),
-    ("follower served too slowly", "the leader is too slow for this member"),
+    (SERVED_TOO_SLOWLY, "the leader is too slow for this member"),
     ("older copy caught up", "catching up from an older copy"),
     ("divergence noticed", "its tree differs"),
     ("data imported", "importing ZooKeeper's data"),

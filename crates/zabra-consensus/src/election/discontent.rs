@@ -1,7 +1,7 @@
 //! A follower that its leader does not serve calls elections. They open with a pre-vote, which takes an unserved majority.
 //!
 //! A leader fails a follower in one of two ways. It can be stuck, so that nothing of the follower's gets done. Or it can be
-//! late with everything, again and again, while the other voters would be quick.
+//! late again and again, while the other voters would be quick.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,17 +79,23 @@ impl Discontent {
                 spell = Spell::default();
             }
             let is_stuck = self.is_leader_stuck(excused_until);
-            let is_slow = spell.observe(self.is_leader_late(), Instant::now())
+            let late_bytes = self.late_bytes();
+            // A new leader must be known to do better at every moment at which this one is late.
+            if let Some(bytes) = late_bytes
+                && !succession::is_known_to_be_quick(node, &self.peers, bytes).await
+            {
+                spell = Spell::default();
+            }
+            let is_slow = spell.observe(late_bytes.is_some(), Instant::now())
                 > TOLERATED_SPELL * node.config.promptness();
-            let is_unserved =
-                is_stuck || (is_slow && succession::is_known_to_be_quick(node, &self.peers).await);
+            let is_unserved = is_stuck || is_slow;
             if !loyalty.set_unserved(is_unserved) && is_unserved {
                 let how = if is_stuck { "does not serve" } else { "is too slow for" };
                 tracing::warn!("the leader {how} this member, which will help to elect another");
             }
             if is_unserved {
                 loyalty::end_lease(node).await;
-                _ = node.raft.trigger().elect(true).await;
+                node.stand_for_election().await;
             }
         }
     }
@@ -104,16 +110,16 @@ impl Discontent {
         waiting_since.max(excused_until).elapsed() > RENEWAL_ALLOWANCE + patience
     }
 
-    /// Whether a write is overdue, or a read barrier has been since the last call.
-    fn is_leader_late(&self) -> bool {
+    /// If a write is overdue, or a read barrier has been since the last call, the length of all that waits.
+    fn late_bytes(&self) -> Option<u64> {
         let unapplied = self.proposals.unapplied();
         let longest_write = unapplied.oldest_sealed_at.map_or(Duration::ZERO, Instant::elapsed);
         let bytes = unapplied.bytes + self.barrier.contact().leaders_backlog_bytes;
         // Under any other leader, this member's own disk would be no faster.
-        let syncs = SYNCS_PER_WRITE * *self.node.signals.last_sync.lock();
+        let syncs = SYNCS_PER_WRITE * self.node.signals.longest_sync.read(Instant::now());
         let allowance =
             self.node.config.promptness() + syncs + Duration::from_secs(bytes) / PROMPT_BYTES_PER_SECOND;
-        longest_write.max(self.barrier.take_longest_wait()) > allowance
+        (longest_write.max(self.barrier.take_longest_wait()) > allowance).then_some(bytes)
     }
 }
 

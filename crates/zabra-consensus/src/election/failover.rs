@@ -55,6 +55,6 @@ pub(crate) async fn replace_if_gone(node: &RaftNode, peers: &Peers, loyalty: &Lo
     loyalty.forget_leader();
     loyalty::end_lease(node).await;
     sleep(TURN * rank as u32 + TURN / 5).await;
-    _ = node.raft.trigger().elect(true).await;
+    node.stand_for_election().await;
     sleep(TURN * 2).await;
 }

@@ -10,6 +10,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -73,22 +74,26 @@ impl FirstVotes {
 
     async fn guard_votes(&self) -> Result<(), Failure> {
         let Self { node, barrier, rollback, doubt, .. } = self;
+        let signals = &node.signals;
         let is_in_doubt = doubt.read()?.is_some();
+        let is_unsure = is_in_doubt || rollback.is_catching_up();
+        signals.is_unsure_of_log.store(is_unsure, Ordering::Relaxed);
         // By the members that an older copy remembers, it might be a majority by itself.
-        let may_stand = !rollback.is_catching_up();
+        signals.abstains.store(rollback.is_catching_up(), Ordering::Relaxed);
+        if node.is_sole_voter() && !rollback.is_catching_up() {
+            // If these files are from before the ensemble grew, only a claim can show it.
+            sleep(node.config.claim_patience).await;
+        }
         let careful_until = Instant::now() + CAREFUL_TIMEOUTS * node.config.election_timeout;
         loop {
             let support = self.ask_the_others(is_in_doubt).await?;
-            if node.signals.vote_gate.set(support) == Support::Undecided && may_stand {
-                node.raft.runtime_config().elect(true);
-                // A member that finds no leader need not wait to be sure: the pre-vote leaves a healthy one alone.
-                node.raft.trigger().elect(true).await.map_err(Failure::internal)?;
+            if signals.vote_gate.set(support) == Support::Undecided {
+                node.raft.runtime_config().elect(!rollback.is_catching_up());
+                // A member that finds no leader need not wait to be sure.
+                node.stand_for_election().await;
             }
             let is_blank = node.ensemble() == 0;
-            if is_blank
-                || barrier.is_in_touch()
-                || (may_stand && !is_in_doubt && Instant::now() > careful_until)
-            {
+            if is_blank || barrier.is_in_touch() || (!is_unsure && Instant::now() > careful_until) {
                 break;
             }
             sleep(ROUND_INTERVAL).await;
@@ -98,10 +103,11 @@ impl FirstVotes {
             until_synced(&node.log).await?;
             doubt.remove()?;
         }
-        if !may_stand {
+        if signals.abstains.swap(false, Ordering::Relaxed) {
             node.raft.runtime_config().elect(true);
         }
-        node.signals.vote_gate.set(Support::From(None));
+        signals.is_unsure_of_log.store(false, Ordering::Relaxed);
+        signals.vote_gate.set(Support::From(None));
         Ok(())
     }
 

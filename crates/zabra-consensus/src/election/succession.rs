@@ -10,9 +10,19 @@ use crate::raft::node::RaftNode;
 use crate::raft::types::RaftId;
 use crate::transport::peers::Peers;
 
-/// Whether the voters other than the leader make a majority that keeps up. One that does not answer within `patience`
-/// counts as `if_silent` says.
-async fn has_a_quick_majority(node: &RaftNode, peers: &Peers, patience: Duration, if_silent: bool) -> bool {
+/// The longest that a greeting is made, to time a link.
+const MAX_TRIAL_BYTES: u64 = 32 << 10;
+
+/// How the other voters are tried.
+struct Trial {
+    bytes: u64,
+    patience: Duration,
+    /// Whether one that does not answer in time counts as quick.
+    trusts_the_silent: bool,
+}
+
+/// Whether the voters other than the leader make a majority that keeps up.
+async fn has_a_quick_majority(node: &RaftNode, peers: &Peers, trial: Trial) -> bool {
     let view = node.view();
     let voters: Vec<RaftId> = view.membership.voter_ids().collect();
     let leader = view.leader.as_ref().map(|leader| leader.raft_id);
@@ -20,9 +30,9 @@ async fn has_a_quick_majority(node: &RaftNode, peers: &Peers, patience: Duration
         let Some(record) = view.membership.get_node(voter).filter(|_| *voter != node.identity.raft_id) else {
             return true;
         };
-        match timeout(patience, peers.greet(record)).await {
+        match timeout(trial.patience, peers.greet_at_length(record, trial.bytes as usize)).await {
             Ok(Ok(peer_info)) => !peer_info.has_slow_disk,
-            _ => if_silent,
+            _ => trial.trusts_the_silent,
         }
     };
     let verdicts = join_all(voters.iter().filter(|&&voter| Some(voter) != leader).map(is_quick)).await;
@@ -31,10 +41,20 @@ async fn has_a_quick_majority(node: &RaftNode, peers: &Peers, patience: Duration
 
 /// On the leader, whose own links may be the reason why a voter is silent.
 pub(crate) async fn may_be_quick(node: &RaftNode, peers: &Peers) -> bool {
-    has_a_quick_majority(node, peers, node.config.election_timeout, true).await
+    has_a_quick_majority(
+        node,
+        peers,
+        Trial { bytes: 0, patience: node.config.election_timeout, trusts_the_silent: true },
+    )
+    .await
 }
 
-/// On a follower whose own disk keeps up.
-pub(crate) async fn is_known_to_be_quick(node: &RaftNode, peers: &Peers) -> bool {
-    has_a_quick_majority(node, peers, node.config.promptness() / 4, false).await
+/// On a follower whose own disk keeps up, while `bytes` of writes wait.
+pub(crate) async fn is_known_to_be_quick(node: &RaftNode, peers: &Peers, bytes: u64) -> bool {
+    let trial = Trial {
+        bytes: bytes.min(MAX_TRIAL_BYTES),
+        patience: node.config.promptness() / 4,
+        trusts_the_silent: false,
+    };
+    has_a_quick_majority(node, peers, trial).await
 }

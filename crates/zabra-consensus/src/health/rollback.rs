@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use zabra_host::time::sleep;
-use zabra_proto::{LogId, PeerInfo};
+use zabra_proto::{ClaimRequest, LogId, PeerInfo};
 use zabra_store::{Note, StoreError};
 
-use crate::Failure;
 use crate::health::backlog::TICK;
 use crate::health::read_barrier::ReadBarrier;
+use crate::raft::convert::or_default;
 use crate::raft::log_store::until_synced;
 use crate::raft::node::RaftNode;
+use crate::raft::types::ensemble_of;
+use crate::{Failure, Role};
 
 pub(crate) struct RollbackCheck {
     node: Arc<RaftNode>,
@@ -53,7 +55,27 @@ impl RollbackCheck {
     }
 
     fn report_lack(&self, what: String) -> Result<(), Failure> {
-        if self.is_catching_up() { Ok(()) } else { Err(Failure::OlderCopy(what)) }
+        if self.is_catching_up() {
+            return Ok(());
+        }
+        // What it has committed by itself since is in no other member's log, so it could never catch up.
+        let has_led_alone = self.node.is_sole_voter() && self.node.view().role == Role::Leader;
+        Err(if has_led_alone {
+            Failure::Distrusted(format!("it is an older copy that lacks {what}, and has led by itself since"))
+        } else {
+            Failure::OlderCopy(what)
+        })
+    }
+
+    /// Fails if this member takes itself for the only voter, and a member of its ensemble has seen a later change of members
+    /// committed. No change can be committed without the only voter.
+    pub(crate) fn check_claim(&self, claim: &ClaimRequest) -> Result<(), Failure> {
+        let own_index = self.node.view().membership.log_id().map(|id| id.index);
+        let is_of_this_ensemble = ensemble_of(&or_default(claim.membership.clone())) == self.node.ensemble();
+        if is_of_this_ensemble && self.node.is_sole_voter() && claim.committed_membership_index > own_index {
+            return self.report_lack(format!("a change of members that member {} knows of", claim.claimant));
+        }
+        Ok(())
     }
 
     /// Fails if this member has forgotten an entry that it acknowledged. Only a leader of a later term can have made it

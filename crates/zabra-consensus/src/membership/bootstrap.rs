@@ -1,6 +1,7 @@
 //! How a blank data directory becomes a member: by founding an ensemble, or by joining one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -54,7 +55,10 @@ impl Bootstrap {
         let metrics = node.raft.data_metrics().borrow_watched().clone();
         let server = node.raft.server_metrics().borrow_watched().clone();
         let settled_voters = match &server.membership_config.get_joint_config()[..] {
-            [voters] if server.membership_config == server.committed_membership_config => {
+            [voters]
+                if server.membership_config.get_joint_config()
+                    == server.committed_membership_config.get_joint_config() =>
+            {
                 voters.iter().copied().collect()
             }
             _ => Vec::new(),
@@ -62,6 +66,8 @@ impl Bootstrap {
         PeerInfo {
             term: server.vote.leader_id.term,
             settled_voters,
+            is_unreliable: node.signals.alarm.first().is_some()
+                || node.signals.is_unsure_of_log.load(Ordering::Relaxed),
             member_id: node.identity.member_id,
             raft_id: node.identity.raft_id,
             ensemble: node.ensemble(),

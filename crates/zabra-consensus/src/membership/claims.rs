@@ -146,6 +146,7 @@ pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>, barrier: Arc<Rea
                 member_id: record.id,
                 claimant: node.identity.member_id,
                 has_quorum,
+                committed_membership_index: metrics.committed_membership_config.log_id().map(|id| id.index),
                 membership: Some(membership.clone().into_proto()),
             };
             let peer = peers.connect(raft_id, record, Lane::Control);

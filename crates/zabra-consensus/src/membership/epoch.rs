@@ -29,7 +29,8 @@ pub(crate) struct Choice {
 }
 
 /// By how much an ensemble runs ahead of the clock, if its data is `lead` epochs ahead. A later restore of the same data,
-/// or of this ensemble's, has a slightly smaller lead and comes to the same offset, so the clock still orders them.
+/// or of this ensemble's, has a slightly smaller lead and comes to the same offset, so the clock still orders them, until the lead
+/// has shrunk past a power of two. No rule can do that for ever, and also come back to the clock.
 fn offset_above(lead: i64) -> i64 {
     (lead.max(2 * BLIND_MARGIN) as u64).next_power_of_two() as i64
 }
@@ -47,6 +48,11 @@ pub(crate) fn choose(mut clocks_ms: Vec<i64>, highest_zxid: i64) -> Choice {
     if by_clock < 0 || epoch > LAST_EPOCH {
         tracing::warn!("the voters' clocks are wrong, so another restore of this data could repeat zxids");
         return Choice { epoch: by_data + BLIND_MARGIN, wait: Duration::ZERO };
+    }
+    if lead > LONGEST_LEAD {
+        tracing::warn!(
+            "the data is {lead} s ahead of the voters' clocks, so a restore of older data would lower zxids; check the clocks"
+        );
     }
     let last_awaited = if lead > LONGEST_LEAD { by_clock } else { epoch };
     let wait_ms = (last_awaited + 1) * 1000 + SKEW_MS - middle_ms;

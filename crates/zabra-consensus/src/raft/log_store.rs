@@ -145,7 +145,7 @@ impl RaftLogStorage<Types> for RaftLog {
         let synced = move |result: Result<(), StoreError>| {
             let latency = started.elapsed();
             signals.sync_latency.record(latency, 1);
-            *signals.last_sync.lock() = latency;
+            signals.longest_sync.record(latency, started + latency);
             callback.io_completed(result.map_err(|error| signals.alarm.raise(error)));
         };
         self.log.append(entries.into_iter().map(Entry::into_proto), Box::new(synced));

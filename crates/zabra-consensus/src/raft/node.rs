@@ -13,6 +13,7 @@ use zabra_host::time::{Instant, wall_clock_ms};
 use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
 use zabra_store::Log;
 
+use crate::raft::log_store::until_synced;
 use crate::raft::signals::Signals;
 use crate::raft::state_machine::StateMachine;
 use crate::raft::types::{RaftId, Types, current_members, ensemble_of};
@@ -23,6 +24,9 @@ const CAUGHT_UP_ENTRIES: u64 = 1000;
 
 /// A member that has not answered a heartbeat for this long does not.
 const CAUGHT_UP_SILENCE: Duration = Duration::from_secs(2);
+
+/// A member takes no more entries while more than this waits for its disk.
+const MAX_UNSYNCED_BYTES: u64 = 16 << 20;
 
 pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 
@@ -67,6 +71,26 @@ impl RaftNode {
             return self.config.members.iter().map(|member| (0, Member::to_record(member))).collect();
         }
         members.into_iter().map(|(raft_id, record)| (raft_id, record.clone())).collect()
+    }
+
+    /// Whether the members that it knows of make it a majority by itself.
+    pub(crate) fn is_sole_voter(&self) -> bool {
+        self.view.borrow().membership.voter_ids().eq([self.identity.raft_id])
+    }
+
+    /// Calls an election, unless this member abstains. It opens with a pre-vote, which leaves a healthy leader alone.
+    pub(crate) async fn stand_for_election(&self) {
+        if !self.signals.abstains.load(Ordering::Relaxed) {
+            _ = self.raft.trigger().elect(true).await;
+        }
+    }
+
+    /// Waits until this member may take more entries. All that waits for its disk is in memory.
+    pub(crate) async fn until_disk_has_room(&self) {
+        let (synced, written) = self.log.bytes_synced_and_written();
+        if written - synced > MAX_UNSYNCED_BYTES {
+            _ = until_synced(&self.log).await;
+        }
     }
 
     /// Has a quorum confirm that this member leads, and then renews `sessions`.

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -12,6 +11,7 @@ use crate::raft::acknowledgements::Acknowledgements;
 use crate::raft::digests::Digests;
 use crate::raft::stream_cuts::StreamCuts;
 use crate::raft::vote_gate::VoteGate;
+use crate::recent_maximum::RecentMaximum;
 use crate::{Failure, Histogram};
 
 #[derive(Default)]
@@ -27,11 +27,14 @@ pub(crate) struct Signals {
     pub(crate) vote_gate: VoteGate,
     pub(crate) stream_cuts: StreamCuts,
     pub(crate) sync_latency: Histogram,
-    /// How long the latest entries took to be synced.
-    pub(crate) last_sync: Mutex<Duration>,
+    pub(crate) longest_sync: RecentMaximum,
     pub(crate) checkpoint_latency: Histogram,
     pub(crate) leader_changes: AtomicU64,
     pub(crate) snapshots_installed: AtomicU64,
+    /// Whether this member is an older copy or has dropped a doubtful tail, and has yet to catch up.
+    pub(crate) is_unsure_of_log: AtomicBool,
+    /// Whether it must stand for no election, as while it might wrongly take itself for the only voter.
+    pub(crate) abstains: AtomicBool,
     pub(crate) is_stopping: AtomicBool,
     /// openraft's storage suite makes calls that Raft itself never would.
     #[cfg(test)]

@@ -170,8 +170,18 @@ impl Peers {
 
     /// Asks whoever is at a member's address who it is.
     pub(crate) async fn greet(&self, record: &proto::Member) -> Result<PeerInfo, String> {
+        self.greet_at_length(record, 0).await
+    }
+
+    /// As [`Self::greet`], with a call of about `bytes`.
+    pub(crate) async fn greet_at_length(
+        &self,
+        record: &proto::Member,
+        bytes: usize,
+    ) -> Result<PeerInfo, String> {
+        let greeting = proto::Greeting { padding: vec![0; bytes].into() };
         let mut peer = self.connect(0, record, Lane::Control);
-        match answer(peer.client.hello(Nothing {})).await {
+        match answer(peer.client.hello(greeting)).await {
             Ok(peer_info) if peer_info.member_id == record.id => Ok(peer_info),
             Ok(peer_info) => Err(self.found_other(record, peer_info.member_id)),
             Err(error) => Err(error.to_string()),

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -139,6 +139,13 @@ impl<C: Callee> Peer for Shared<C> {
             decoded.map_err(|failure| service.callee.node().signals.alarm.raise(failure)).ok()
         };
         let requests = tokio_stream::StreamExt::map_while(until_broken(self.open(request)?), decode);
+        let requests = stream::unfold((requests, self.0.clone()), async |(mut requests, service)| {
+            let request = requests.next().await?;
+            if !request.entries.is_empty() {
+                service.callee.node().until_disk_has_room().await;
+            }
+            Some((request, (requests, service)))
+        });
         // A request that only tells of a commit gets the same answer as the last, which the leader can do without.
         let mut last = None;
         let is_news = move |response: &Result<proto::AppendResponse, Status>| {
@@ -208,7 +215,7 @@ impl<C: Callee> Peer for Shared<C> {
         Ok(Response::new(self.0.callee.renew(self.open(request)?).await?))
     }
 
-    async fn hello(&self, _: Request<Nothing>) -> Result<Response<proto::PeerInfo>, Status> {
+    async fn hello(&self, _: Request<proto::Greeting>) -> Result<Response<proto::PeerInfo>, Status> {
         Ok(Response::new(self.0.callee.peer_info()))
     }
 

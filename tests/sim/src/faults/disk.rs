@@ -6,7 +6,7 @@ use std::time::Duration;
 use zabra::{Client, CreateMode};
 use zabra_host::time::timeout;
 
-use super::striker::Striker;
+use super::striker::{CALM, Striker};
 use crate::cluster::{DATA_DIR, LOG_DIR, client_address};
 use crate::effects::{Effect, MemberFault};
 use crate::logs;
@@ -16,9 +16,6 @@ use crate::world::disk::{self, Call, Image, Mishap};
 use crate::world::executor::{now, wait};
 use crate::world::machine::MachineId;
 use crate::world::process;
-
-/// How long all else must be well before and after a fault that only the other members can notice.
-const CALM: Duration = Duration::from_secs(2);
 
 /// One call fails. Half of the time the power goes soon afterwards, which shows what had reached the disk.
 pub(super) async fn fail_a_call(mut it: Striker) -> Option<()> {
@@ -69,22 +66,18 @@ impl Striker {
         self.cluster.process(victim).is_intact.set(false);
         self.cluster.process(victim).damaged_at.set(Some(now()));
     }
-
-    /// Whether nothing else is wrong or has been lately. Only then can the other members be sure to notice some faults.
-    fn is_all_well(&self) -> bool {
-        let cluster = self.cluster;
-        !cluster.effects.is_frozen()
-            && cluster.effects.is_calm()
-            && cluster.effects.reserved_until.get() < now()
-            && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(CALM))
-            && cluster.members().all(|member| disk::change(member, |disk| disk.armed.is_none()))
-    }
 }
 
 pub(super) async fn flip_a_bit(mut it: Striker) -> Option<()> {
     let victim = it.victim();
     it.doom(victim)?;
-    disk::flip_a_bit(victim, &Path::new(it.random.choice([DATA_DIR, LOG_DIR])?).join("zabra"));
+    // A checkpoint is most likely to cover the oldest segment of the log.
+    let oldest_segment = disk::list(victim, &logs::directory()).into_iter().min();
+    let places = [DATA_DIR, LOG_DIR].map(|directory| Path::new(directory).join("zabra"));
+    disk::flip_a_bit(
+        victim,
+        &it.random.choice(places.into_iter().chain(oldest_segment).collect::<Vec<_>>())?,
+    );
     Some(())
 }
 
@@ -100,7 +93,10 @@ pub(super) async fn fail_in_catching_up(mut it: Striker) -> Option<()> {
     let victim = it.victim();
     process::kill(victim, false);
     it.hold_on(victim, MemberFault::Down).await?;
-    let armed = (Mishap::Error(Call::Write), it.random.u32(..30));
+    while !it.cluster.has_started(victim) && !it.cluster.effects.is_frozen() {
+        wait(Duration::from_millis(1)).await;
+    }
+    let armed = (Mishap::Error(Call::Write), it.random.u32(..3));
     disk::change(victim, |disk| disk.armed = Some(armed));
     Some(())
 }
@@ -172,9 +168,9 @@ pub(super) async fn falsify(mut it: Striker) -> Option<()> {
     let path = timeout(CALM, write_everywhere).await.ok()??;
     it.is_all_well().then_some(())?;
     it.doom(victim)?;
-    cluster.has_falsified.set(true);
     cluster.effects.reserved_until.set(now() + CALM);
     logs::falsify(victim, &right, &right.replace("right", "WRONG"))?;
+    cluster.falsified.borrow_mut().insert(victim);
     if timeout(CALM, read(victim, &path)).await.ok().flatten().is_some_and(|data| data != right) {
         trace::violate(
             "one-order",

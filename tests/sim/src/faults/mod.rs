@@ -1,6 +1,7 @@
 //! Every kind of fault. Each is one function, and one line in [`ALL`].
 
 mod disk;
+mod everywhere;
 mod network;
 mod operator;
 mod process;
@@ -54,6 +55,7 @@ pub const ALL: &[Fault] = faults! {
     "error-in-catching-up" => disk::fail_in_catching_up,
     "hung-disk" => disk::hang,
     "slow-disks" => disk::slow_down,
+    "all-slow" => everywhere::slow_down,
     "full-disk" => disk::fill,
     "bit-flip" => disk::flip_a_bit,
     "garbled-write" => disk::garble_a_write,

@@ -2,9 +2,14 @@
 
 use crate::cluster::Cluster;
 use crate::effects::{Effect, MemberFault};
+use crate::world::disk;
+use crate::world::executor::now;
 use crate::world::machine::MachineId;
 use fastrand::Rng;
 use std::time::Duration;
+
+/// How long all else must be well before and after a fault that only the other members can notice.
+pub(super) const CALM: Duration = Duration::from_secs(2);
 
 pub(super) struct Striker {
     pub(super) cluster: &'static Cluster,
@@ -17,6 +22,16 @@ impl Striker {
         let anyone = self.random.usize(self.cluster.members());
         let prefers_leader = self.random.bool();
         self.cluster.leaders().pop_first().filter(|_| prefers_leader).unwrap_or(anyone)
+    }
+
+    /// Whether nothing else is wrong or has been lately. Only then can the other members be sure to notice some faults.
+    pub(super) fn is_all_well(&self) -> bool {
+        let cluster = self.cluster;
+        !cluster.effects.is_frozen()
+            && cluster.effects.is_calm()
+            && cluster.effects.reserved_until.get() < now()
+            && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(CALM))
+            && cluster.members().all(|member| disk::change(member, |disk| disk.armed.is_none()))
     }
 
     pub(super) fn other_than(&mut self, member: MachineId) -> Option<MachineId> {

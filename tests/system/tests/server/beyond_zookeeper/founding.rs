@@ -16,6 +16,13 @@ fn config(ensemble: &Ensemble, member: usize) -> &str {
 
 /// An ensemble of `size` that its first `founders` began, and whose files still list only themselves.
 fn grown(founders: usize, size: usize) -> Ensemble {
+    let mut ensemble = alone(founders, size);
+    grow(&mut ensemble, founders);
+    ensemble
+}
+
+/// The same, before the others are added.
+fn alone(founders: usize, size: usize) -> Ensemble {
     let mut ensemble = Ensemble::builder(server(), size).set("standaloneEnabled", false).prepare();
     let is_about_a_later_member =
         |line: &&str| (founders + 1..=size).any(|id| line.starts_with(&format!("server.{id}=")));
@@ -26,13 +33,16 @@ fn grown(founders: usize, size: usize) -> Ensemble {
         ensemble.spawn(member);
     }
     ensemble.client(0).create("/real", "");
-    for member in founders..size {
+    ensemble
+}
+
+fn grow(ensemble: &mut Ensemble, founders: usize) {
+    for member in founders..ensemble.size() {
         let address = ensemble.layout(member).peer_address.to_string();
-        Zabra::operator_of(&ensemble).text(&["member", "add", &(member + 1).to_string(), &address]);
+        Zabra::operator_of(ensemble).text(&["member", "add", &(member + 1).to_string(), &address]);
         ensemble.start(member);
     }
-    wait_until_all_vote(&ensemble);
-    ensemble
+    wait_until_all_vote(ensemble);
 }
 
 #[track_caller]
@@ -229,5 +239,22 @@ fn zxids_grow_over_repeated_restores_and_recoveries_despite_one_wrong_clock() {
         // Elections much faster than the clock must not carry the ensemble past it.
         (0..8).for_each(|_| drop(zabra.text(&["leader", "transfer"])));
         token = ensemble.client(1).set("/token", "").mzxid;
+    }
+}
+
+#[test]
+fn a_founder_whose_disk_goes_back_to_when_it_was_alone_heals_and_never_serves_alone() {
+    for size in [2, 3] {
+        let mut ensemble = alone(1, size);
+        let snapshot = Snapshot::of(&mut ensemble, 0);
+        grow(&mut ensemble, 1);
+        ensemble.client(0).create("/after-growing", "");
+        ensemble.kill_all();
+        snapshot.restore(&mut ensemble, 0);
+
+        (0..size).for_each(|member| ensemble.spawn(member));
+
+        assert!(ensemble.client(0).stat("/after-growing").is_some(), "among {size} voters");
+        wait_until_all_vote(&ensemble);
     }
 }
