@@ -46,8 +46,10 @@ fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
     let last_entry = |peer_info: &&PeerInfo| peer_info.last_log_id.map(|last| (last.term, last.index));
     let Some(foremost) = peer_infos.iter().max_by_key(last_entry) else { return Prospect::Dim };
     let voters = &foremost.settled_voters;
-    let heard: Vec<&PeerInfo> =
-        peer_infos.iter().filter(|peer_info| voters.contains(&peer_info.raft_id)).collect();
+    // These voters may not be committed yet. But if half of them have that entry, no leader can be elected without it.
+    let agrees =
+        |peer_info: &&PeerInfo| voters.contains(&peer_info.raft_id) && peer_info.settled_voters == *voters;
+    let heard: Vec<&PeerInfo> = peer_infos.iter().filter(agrees).collect();
     // The first release says nothing of its log, and takes no member back that has lost entries.
     let can_vouch =
         heard.iter().all(|peer_info| peer_info.supported_version != 0 && !peer_info.is_unreliable);

@@ -28,10 +28,9 @@ pub struct DataDirectory {
     locks: Vec<File>,
 }
 
-/// Closing the files would not be enough while a child that the host is starting still shares them.
 impl Drop for DataDirectory {
     fn drop(&mut self) {
-        self.locks.iter().for_each(|lock| _ = lock.unlock());
+        self.unlock();
     }
 }
 
@@ -63,6 +62,12 @@ impl DataDirectory {
             locks.push(lock(&log_root)?);
         }
         Ok(Self { root, log_root, locks })
+    }
+
+    /// Lets another node have the directory, whoever still holds this value. Nothing may write to it any more.
+    pub fn unlock(&self) {
+        // Closing the files would not be enough while a child that the host is starting still shares them.
+        self.locks.iter().for_each(|lock| _ = lock.unlock());
     }
 
     fn identity_path(&self) -> PathBuf {

@@ -64,7 +64,9 @@ pub(crate) fn start(
         let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
         move || {
             // Only now, because the lock must outlast every task.
-            drop(lock);
+            if let Some(directory) = lock {
+                directory.unlock();
+            }
             ended(outcome);
         }
     };

@@ -55,12 +55,7 @@ impl Bootstrap {
         let metrics = node.raft.data_metrics().borrow_watched().clone();
         let server = node.raft.server_metrics().borrow_watched().clone();
         let settled_voters = match &server.membership_config.get_joint_config()[..] {
-            [voters]
-                if server.membership_config.get_joint_config()
-                    == server.committed_membership_config.get_joint_config() =>
-            {
-                voters.iter().copied().collect()
-            }
+            [voters] => voters.iter().copied().collect(),
             _ => Vec::new(),
         };
         PeerInfo {

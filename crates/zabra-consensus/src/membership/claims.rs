@@ -94,9 +94,10 @@ impl Claims {
             ensemble_of(&theirs) == node.ensemble() || theirs.get_node(&node.identity.raft_id).is_some();
         if is_about_us && claim.has_quorum {
             *self.last_with_quorum.lock() = Some(Instant::now());
-            if is_known {
-                self.address_book.update(&theirs)?;
-            }
+        }
+        // An older copy that was the only voter knows no other address, and may be what keeps the claimant from a quorum.
+        if is_about_us && is_known && (claim.has_quorum || node.is_sole_voter()) {
+            self.address_book.update(&theirs)?;
         }
         if !is_about_us || is_known {
             return Ok(());

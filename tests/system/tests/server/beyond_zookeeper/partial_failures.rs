@@ -58,11 +58,11 @@ fn a_leader_that_is_late_with_everything_is_replaced_unless_every_link_is_as_slo
             ensemble.followers().into_iter().map(|member| ensemble.client(member)).collect();
         for (caller, callee) in (0..3).flat_map(|caller| (0..3).map(move |callee| (caller, callee))) {
             if are_all_slow || caller == leader || callee == leader {
-                ensemble.links.delay(caller, callee, Duration::from_millis(200));
+                ensemble.links.delay(caller, callee, Duration::from_millis(120));
             }
         }
         // Each takes two round trips, so together they last well beyond the followers' patience.
-        (0..6).for_each(|_| clients.iter_mut().for_each(Client::sync));
+        (0..8).for_each(|_| clients.iter_mut().for_each(Client::sync));
         assert_eq!(ensemble.leader() == leader, are_all_slow);
     }
 }
