@@ -4,6 +4,7 @@
 
 mod comparison;
 mod failover;
+mod heavy;
 mod in_process;
 mod report;
 mod scale;
@@ -38,6 +39,9 @@ struct Arguments {
     /// Instead of the comparison, run these trials of scale
     #[arg(long, value_delimiter = ',')]
     trials: Vec<Trial>,
+    /// Instead of the comparison, run these cases of heavy work beside bystanders, or all of them
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_name = "CASES")]
+    heavy: Option<Vec<heavy::Case>>,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -52,6 +56,9 @@ fn main() -> anyhow::Result<ExitCode> {
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     anyhow::ensure!(!cfg!(debug_assertions), "a debug build measures nothing of interest; add --release");
     system::allow_many_connections()?;
+    if let Some(cases) = &arguments.heavy {
+        return heavy::run(cases);
+    }
     for trial in &arguments.trials {
         trial.run(&arguments.systems).await?;
     }

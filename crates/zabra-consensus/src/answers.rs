@@ -68,6 +68,9 @@ impl Callee for Parts {
         if let Some(digest) = request.digest {
             self.node.signals.digests.compare(digest);
         }
+        if let Some(capacity) = request.capacity {
+            self.node.capacities.record(capacity, Instant::now());
+        }
         if request.is_behind {
             self.forwarder.flow_control.slow_down(Instant::now());
         }

@@ -49,6 +49,11 @@ impl Config {
         MIN_PROMPTNESS.max(self.election_timeout / 2)
     }
 
+    /// How long a member that is catching up on a tree of `bytes` may show no progress.
+    pub(crate) fn transfer_patience(&self, bytes: u64) -> Duration {
+        3 * self.patience_for(0) + Duration::from_secs(bytes) / SLOWEST_BYTES_PER_SECOND
+    }
+
     /// How long a leader that is heard from may take over `bytes` of writes, before it is replaced.
     pub(crate) fn patience_for(&self, bytes: u64) -> Duration {
         MIN_PATIENCE.max(3 * self.election_timeout) + Duration::from_secs(bytes) / SLOWEST_BYTES_PER_SECOND

@@ -20,10 +20,10 @@ use crate::election::loyalty::Loyalty;
 use crate::election::{abdication, failover};
 use crate::forwarding::Forwarder;
 use crate::health::disk::DiskWatch;
-use crate::health::divergence;
 use crate::health::read_barrier::ReadBarrier;
 use crate::health::rollback::RollbackCheck;
 use crate::health::status::Reporter;
+use crate::health::{disk_space, divergence};
 use crate::membership::address_book::AddressBook;
 use crate::membership::bootstrap::Bootstrap;
 use crate::membership::bootstrap_snapshot::BootstrapSnapshot;
@@ -31,6 +31,7 @@ use crate::membership::changes::Changes;
 use crate::membership::claims::{self, Claims};
 use crate::membership::{reconcile, upgrade};
 use crate::proposals::flow_control::FlowControl;
+use crate::raft::capacity::Capacities;
 use crate::raft::compaction;
 use crate::raft::node::{Raft, RaftNode};
 use crate::raft::settings::settings;
@@ -58,7 +59,8 @@ async fn start_raft(
 ) -> Result<RaftNode, Failure> {
     let signals = Arc::new(Signals::default());
     let (log, state) = files.for_raft(machine.clone(), proposals, signals.clone(), config.checkpoint_bytes);
-    let network = Network { peers, signals: signals.clone() };
+    let network =
+        Network { peers, signals: signals.clone(), machine: machine.clone(), config: config.clone() };
     let raft = Raft::new(files.identity.raft_id, settings(config)?, network, log, state).await;
     let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
     // Raft publishes its membership only once it runs, and until then this member would look blank.
@@ -70,6 +72,7 @@ async fn start_raft(
         started_at: Instant::now(),
         raft,
         log: files.log.clone(),
+        capacities: Capacities::default(),
         machine,
         signals,
         view,
@@ -90,15 +93,16 @@ impl Consensus {
         let node = Arc::new(start_raft(config, files, machine, proposals.clone(), peers.clone()).await?);
         tasks.spawn(node.clone().keep_view_current());
         tasks.spawn(compaction::request_checkpoints(node.clone()));
-        tasks.spawn(compaction::purge_log(node.clone()));
 
         let barrier = Arc::new(ReadBarrier::new(node.clone(), peers.clone()));
         let reporter =
             Arc::new(Reporter { node: node.clone(), peers: peers.clone(), barrier: barrier.clone() });
         let disk = Arc::new(DiskWatch::default());
-        let rollback = Arc::new(RollbackCheck::new(node.clone(), files.notes.older_copy.clone())?);
+        let rollback =
+            Arc::new(RollbackCheck::new(node.clone(), files.notes.older_copy.clone(), files.entry_to_reach)?);
         tasks.spawn(rollback.clone().run(barrier.clone()));
         tasks.spawn(disk.clone().run(files.log.clone()));
+        tasks.spawn(disk_space::watch(node.clone()));
         tasks.spawn(divergence::run(node.clone(), reporter.clone()));
 
         let loyalty = Arc::new(Loyalty::default());
@@ -121,12 +125,14 @@ impl Consensus {
         tasks.spawn(first_votes.run());
         tasks.spawn(abdication::run(node.clone(), peers.clone(), disk.clone()));
 
-        let flow_control = FlowControl::new(Instant::now());
+        let flow_control = Arc::new(FlowControl::new(Instant::now()));
+        tasks.spawn(compaction::purge_log(node.clone(), flow_control.clone()));
         let forwarder =
             Arc::new(Forwarder { node: node.clone(), peers: peers.clone(), proposals, flow_control });
         tasks.spawn(forwarder.clone().run(loyalty.clone()));
 
         let address_book = Arc::new(AddressBook::new(files.directory.addresses()));
+        let snapshots = Arc::new(files.snapshot_receiver(node.signals.clone()));
         let bootstrap = Arc::new(Bootstrap {
             node: node.clone(),
             peers: peers.clone(),
@@ -134,6 +140,7 @@ impl Consensus {
             disk,
             founded_alone: files.notes.founded_alone.clone(),
             directory: files.directory.clone(),
+            snapshots: snapshots.clone(),
             seed: Mutex::new(BootstrapSnapshot::find(&files.directory)?),
             obstacle: Mutex::default(),
         });
@@ -150,7 +157,7 @@ impl Consensus {
 
         let callee =
             Parts { node, peers, barrier, reporter, rollback, loyalty, forwarder, bootstrap, changes };
-        let service = Arc::new(Service { callee, spool_path: files.directory.spool_path() });
+        let service = Arc::new(Service { callee, snapshots });
         let Parts { node, peers, barrier, .. } = &service.callee;
         if let Some((listener, tls)) = listener.zip(peers.tls.clone()) {
             tasks.spawn(service::listen(service.clone(), listener, tls));

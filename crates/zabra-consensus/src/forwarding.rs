@@ -27,7 +27,7 @@ pub(crate) struct Forwarder {
     pub(crate) node: Arc<RaftNode>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) proposals: Arc<ProposalQueue>,
-    pub(crate) flow_control: FlowControl,
+    pub(crate) flow_control: Arc<FlowControl>,
 }
 
 impl Forwarder {

@@ -30,16 +30,23 @@ enum Prospect {
     /// Some voters are silent. One of them may be the only one that knows of a later leader.
     AwaitVoters,
     /// See [`Way::CatchUp`].
-    CatchUp { term: u64 },
+    CatchUp(CatchUp),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Way {
     StartBlank,
-    /// It keeps its files, and stands for no election up to this term, in which it may have led.
-    CatchUp {
-        term: u64,
-    },
+    /// It keeps its files.
+    CatchUp(CatchUp),
+}
+
+/// What the voters that stand in for an older copy have seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CatchUp {
+    /// The copy may have led in any term up to this one.
+    pub(crate) term: u64,
+    /// The term and index of their last entry. Once the copy has come as far, it lacks nothing that was committed.
+    pub(crate) last_entry: Option<(u64, u64)>,
 }
 
 fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
@@ -55,7 +62,7 @@ fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
         heard.iter().all(|peer_info| peer_info.supported_version != 0 && !peer_info.is_unreliable);
     match heard.iter().map(|peer_info| peer_info.term).max() {
         Some(term) if can_vouch && voters.contains(&own) && 2 * heard.len() == voters.len() => {
-            Prospect::CatchUp { term }
+            Prospect::CatchUp(CatchUp { term, last_entry: last_entry(&foremost) })
         }
         Some(_) if heard.len() < voters.iter().filter(|&&voter| voter != own).count() => {
             Prospect::AwaitVoters
@@ -116,7 +123,7 @@ impl<'a> Healers<'a> {
         let mut hopeful_at = Instant::now();
         loop {
             match prospect(own, &self.peers.discover(&self.others()).await.peer_infos) {
-                Prospect::CatchUp { term } => return Some(Way::CatchUp { term }),
+                Prospect::CatchUp(catch_up) => return Some(Way::CatchUp(catch_up)),
                 _ if self.show_a_quorum().await => return Some(Way::StartBlank),
                 Prospect::AwaitVoters => hopeful_at = Instant::now(),
                 Prospect::Dim if hopeful_at.elapsed() > PATIENCE => return None,
@@ -138,9 +145,9 @@ mod tests {
     fn an_older_copy_catches_up_only_where_half_of_the_voters_stand_in_for_it() {
         // The older copy is 1, and the voter n is in term n. An observer is 9, the first release is 7, and another older copy is 8.
         for (voters, answering, expected) in [
-            (&[1, 2][..], &[2][..], Prospect::CatchUp { term: 2 }),
-            (&[1, 2], &[2, 9], Prospect::CatchUp { term: 2 }),
-            (&[1, 2, 3, 4], &[2, 3], Prospect::CatchUp { term: 3 }),
+            (&[1, 2][..], &[2][..], Prospect::CatchUp(CatchUp { term: 2, last_entry: None })),
+            (&[1, 2], &[2, 9], Prospect::CatchUp(CatchUp { term: 2, last_entry: None })),
+            (&[1, 2, 3, 4], &[2, 3], Prospect::CatchUp(CatchUp { term: 3, last_entry: None })),
             (&[1, 2, 3, 4], &[2], Prospect::AwaitVoters),
             (&[1, 2, 3, 4], &[2, 3, 4], Prospect::Dim),
             (&[1, 2, 3], &[2], Prospect::AwaitVoters),

@@ -63,6 +63,12 @@ pub trait Machine: Send + Sync + 'static {
     /// The state in a few numbers. It is asked for after every apply, so it must be quick.
     fn summary(&self) -> Summary;
 
+    /// The largest state that this member has the memory for.
+    fn max_data_bytes(&self) -> u64;
+
+    /// From now on, it proposes nothing that adds to a state of this size. The limit has no part in applying commands.
+    fn limit_data(&self, bytes: u64);
+
     /// Replaces the whole state.
     fn restore(&self, head: Bytes, pages: PageReader<'_>) -> Result<(), RecordError>;
 

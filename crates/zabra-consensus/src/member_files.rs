@@ -8,13 +8,15 @@ use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
 use zabra_host::entropy::{random, random_id};
 use zabra_proto::{Head, MemberIdentity, Vote};
-use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Store, StoreError};
+use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Spool, Store, StoreError};
 
-use crate::healing::{Healers, Way};
+use crate::healing::{CatchUp, Healers, Way};
+use crate::raft::checkpointer::restore;
 use crate::raft::log_store::{RaftLog, durably};
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::Image;
-use crate::raft::state_machine::{StateMachine, restore};
+use crate::raft::state_machine::StateMachine;
+use crate::transport::snapshot_stream::Receiver;
 use crate::{Config, Failure, Machine, ProposalQueue};
 
 /// More starts than any member has had.
@@ -35,6 +37,8 @@ pub struct MemberFiles {
     checkpoint: Arc<Mutex<Checkpoint>>,
     pub(crate) notes: Notes,
     pub(crate) directory: Arc<DataDirectory>,
+    /// If they are an older copy, the term and index up to which it may lack committed entries.
+    pub(crate) entry_to_reach: Option<(u64, u64)>,
 }
 
 impl MemberFiles {
@@ -79,7 +83,7 @@ impl MemberFiles {
         if let Some(lack) = files.notes.older_copy.read()? {
             let damage = StoreError::damaged(directory.path(), Failure::OlderCopy(lack));
             match Healers::new(config, directory)?.await_way_for_older_copy(files.identity.raft_id).await {
-                Some(Way::CatchUp { term }) => files.prepare_to_catch_up(term).await?,
+                Some(Way::CatchUp(catch_up)) => files.prepare_to_catch_up(catch_up).await?,
                 Some(Way::StartBlank) => return Ok(Opened::Replaceable(damage)),
                 None => return Ok(Opened::Hopeless(damage)),
             }
@@ -89,7 +93,8 @@ impl MemberFiles {
     }
 
     /// Keeps an older copy from using again a term or a batch number that it has forgotten.
-    async fn prepare_to_catch_up(&mut self, term: u64) -> Result<(), StoreError> {
+    async fn prepare_to_catch_up(&mut self, CatchUp { term, last_entry }: CatchUp) -> Result<(), StoreError> {
+        self.entry_to_reach = last_entry;
         tracing::warn!("catching up from an older copy of this member's data");
         // It is random, because the same copy may be put back more than once.
         self.directory
@@ -109,6 +114,7 @@ impl MemberFiles {
             checkpoint: Arc::new(Mutex::new(checkpoint)),
             notes,
             directory,
+            entry_to_reach: None,
         })
     }
 
@@ -123,6 +129,11 @@ impl MemberFiles {
         let log = RaftLog { log: self.log.clone(), signals: signals.clone() };
         let checkpoint = self.checkpoint.clone();
         (log, StateMachine::new(self.identity, checkpoint, machine, proposals, signals, checkpoint_bytes))
+    }
+
+    pub(crate) fn snapshot_receiver(&self, signals: Arc<Signals>) -> Receiver {
+        let spool = Spool::new(self.directory.spool_path(), self.checkpoint.clone());
+        Receiver { spool, signals, checkpoint_path: self.checkpoint.lock().path().to_owned() }
     }
 
     /// Opens a stopped member's files, and applies all of its log to `machine`, committed or not. Returns the

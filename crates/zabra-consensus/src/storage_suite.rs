@@ -48,6 +48,12 @@ impl Machine for Stateless {
         Summary::default()
     }
 
+    fn max_data_bytes(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn limit_data(&self, _: u64) {}
+
     fn restore(&self, _: Bytes, _: PageReader<'_>) -> Result<(), RecordError> {
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::current::host;
 use crate::entropy::random;
-pub use crate::interface::disk::{Access, Descriptor, Disk, Kind, Table};
+pub use crate::interface::disk::{Access, Descriptor, Disk, Kind, Space, Table};
 
 /// An open file, which can also be read or written as a stream from its start.
 pub struct File {
@@ -98,4 +98,12 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 /// Makes a file's contents or a directory's names durable.
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path, Access::Read)?.sync_all()
+}
+
+/// The bytes of all files below `path`. What cannot be read counts as nothing.
+pub fn length_below(path: &Path) -> u64 {
+    match disk().kind(path) {
+        Ok(Kind::File(length)) => length,
+        _ => disk().list(path).unwrap_or_default().iter().map(|name| length_below(&path.join(name))).sum(),
+    }
 }

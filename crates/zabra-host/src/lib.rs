@@ -16,3 +16,8 @@ pub mod time;
 
 pub use current::install;
 pub use interface::Host;
+
+/// How much memory this process may use.
+pub fn memory_bytes() -> u64 {
+    current::host().memory_bytes()
+}

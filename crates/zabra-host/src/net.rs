@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::current::host;
-pub use crate::interface::network::{Listener, Network, Port, Socket, Stream};
+pub use crate::interface::network::{Listener, Network, Port, Reserve, Socket, Stream};
 use crate::task::Tasks;
 use crate::time::sleep;
 

@@ -25,6 +25,8 @@ pub struct Server {
     pub(crate) tls: Option<Arc<crate::ClientTls>>,
     pub(crate) started_at: Instant,
     pub(crate) surveys: Surveys,
+    /// One long listing is made at a time.
+    pub(crate) listing_turn: Arc<tokio::sync::Mutex<()>>,
     serving: watch::Sender<bool>,
     /// When this member last asked for a confirmation that a leader with a quorum then gave.
     last_contact: Mutex<Option<Instant>>,
@@ -45,6 +47,7 @@ impl Server {
             tls: None,
             started_at: Instant::now(),
             surveys: Surveys::default(),
+            listing_turn: Arc::default(),
             serving: watch::Sender::new(false),
             last_contact: Mutex::new(None),
             next_connection: AtomicU64::new(zabra_host::entropy::random()),
@@ -86,12 +89,12 @@ impl Server {
             && !self.is_serving()
             && self.consensus.objection().is_none()
             && self.started_at.elapsed() > self.isolation_timeout()
-            && self.replica.tree().zxid() > 0
+            && !self.replica.tree().is_blank()
     }
 
     /// Whether any client can get a session.
     pub(crate) fn is_answering(&self) -> bool {
-        self.is_serving() || self.is_read_only()
+        (self.is_serving() && !self.replica.tree().is_blank()) || self.is_read_only()
     }
 
     /// A client without credentials, unless such a one may do nothing.

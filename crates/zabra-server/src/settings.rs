@@ -19,7 +19,8 @@ pub struct Settings {
     /// The longest request (`jute.maxbuffer`). By default 1,048,575 bytes.
     pub max_request_bytes: usize,
     /// The size of the tree at which creates, sets that add data, and new ACLs are refused (`zabra.maxDataBytes`).
-    /// Each znode counts its name, its data and 128 bytes, and each distinct ACL counts once. By default 8 GiB.
+    /// Each znode counts its name, its data and 128 bytes, and each distinct ACL counts once. The lowest
+    /// limit of any member holds for all. By default it is two fifths of the memory that this process may use, or 8 GiB if that is less.
     pub max_data_bytes: u64,
     /// The four-letter words answered beside `srvr`, or `*` for all (`4lw.commands.whitelist`).
     pub four_letter_words: Vec<String>,
@@ -51,7 +52,7 @@ impl Default for Settings {
             max_connections_per_address: 60,
             max_connections: 65_536,
             max_request_bytes: 0xf_ffff,
-            max_data_bytes: 8 << 30,
+            max_data_bytes: (zabra_host::memory_bytes() / 5 * 2).min(8 << 30),
             four_letter_words: Vec::new(),
             ttl_nodes: false,
             reap_interval: Duration::from_secs(60),

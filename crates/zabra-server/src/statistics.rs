@@ -88,8 +88,8 @@ impl Traffic {
         self.received.fetch_add(count as u64, Relaxed);
     }
 
-    pub(crate) fn count_event(&self) {
-        self.sent.fetch_add(1, Relaxed);
+    pub(crate) fn count_events(&self, count: usize) {
+        self.sent.fetch_add(count as u64, Relaxed);
     }
 
     /// Counts replies that all took `latency`.

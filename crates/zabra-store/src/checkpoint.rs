@@ -3,10 +3,13 @@
 //! Each page has two places. A checkpoint writes changed pages into their spare places, in as many
 //! write batches as it takes to keep memory low, and then a manifest that names every page's place and
 //! checksum. Until that manifest is synced the previous checkpoint stands, whole.
+//!
+//! sled's files never shrink. A checkpoint gets smaller by being written anew beside the old one, which it then replaces.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 use zabra_host::fs::{Access, File, disk};
@@ -15,13 +18,17 @@ use zabra_proto::{Head, Manifest, StoredPage};
 use crate::database::{Database, with_database};
 use crate::error::At;
 use crate::files::{self, Magic};
-use crate::{Page, PageReader, Pages, StoreError, faults};
+use crate::{Checksums, Page, PageReader, Pages, StoreError, faults};
 
 const MANIFEST_KEY: &[u8] = b"manifest";
 const MANIFEST_MAGIC: &Magic = b"zabra-cp";
 
 /// A file among sled's which says that a write came upon damage, in a place that a start does not read.
 const SUSPECT_FILE: &str = "suspect";
+
+/// The extensions that the new files and the old ones have during a rebuild.
+const REBUILT: &str = "rebuilt";
+const SUPERSEDED: &str = "superseded";
 
 /// sled holds all that one write batch writes in memory, a few times over.
 const WRITE_BATCH_BYTES: usize = 8 << 20;
@@ -65,6 +72,20 @@ impl Checkpoint {
         Ok(Self { path, head: manifest.head, pages, is_closed: false })
     }
 
+    /// Completes or undoes a [rebuild](Self::rebuild) that was cut short.
+    pub(crate) fn settle(path: &Path) -> Result<(), StoreError> {
+        let rebuilt = path.with_extension(REBUILT);
+        if !files::exists(path)? && files::exists(&rebuilt)? {
+            files::rename_durably(&rebuilt, path)?;
+        }
+        for leftover in [rebuilt, path.with_extension(SUPERSEDED)] {
+            if files::if_present(disk().remove_directory(&leftover)).at(&leftover)?.is_some() {
+                files::sync_parent(path)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Makes every later read and write fail, so that the directory can be opened anew.
     pub fn close(&mut self) {
         self.is_closed = true;
@@ -82,6 +103,16 @@ impl Checkpoint {
     /// What the checkpoint is beside its pages, if there is one.
     pub fn head(&self) -> Option<&Head> {
         self.head.as_ref()
+    }
+
+    /// Which pages it has.
+    pub fn checksums(&self) -> Checksums {
+        self.pages.values().map(|page| (page.key, page.checksum)).collect()
+    }
+
+    /// The length of its files.
+    pub fn disk_bytes(&self) -> u64 {
+        zabra_host::fs::length_below(&self.path)
     }
 
     /// Hands every page, checked, to `reader`.
@@ -107,6 +138,22 @@ impl Checkpoint {
         self.store(head, BTreeMap::new(), pages)
     }
 
+    /// As [`Self::replace`], in new files that have no unused room.
+    pub fn rebuild(&mut self, head: Head, pages: Pages<'_>) -> Result<(), StoreError> {
+        self.require_open()?;
+        // While the new files are incomplete, there must be others that `settle` prefers.
+        self.create_if_missing()?;
+        let path = self.path.with_extension(REBUILT);
+        let mut rebuilt = Self { path, head: None, pages: BTreeMap::new(), is_closed: false };
+        rebuilt.write(head, BTreeMap::new(), pages)?;
+        files::sync_recursively(&rebuilt.path)?;
+        files::rename_durably(&self.path, &self.path.with_extension(SUPERSEDED))?;
+        faults::crash_point("checkpoint-superseded");
+        Self::settle(&self.path)?;
+        *self = Self { path: self.path.clone(), ..rebuilt };
+        Ok(())
+    }
+
     fn store(
         &mut self,
         head: Head,
@@ -129,10 +176,26 @@ impl Checkpoint {
         pages: Pages<'_>,
     ) -> Result<(), StoreError> {
         self.create_if_missing()?;
-        let mut pages = pages.peekable();
-        while pages.peek().is_some() {
-            with_database(&self.path, |db| self.write_batch(db, &mut pages, &mut kept))?;
+        let mut batch = Vec::new();
+        let mut batch_bytes = 0;
+        for page in pages {
+            let page = page?;
+            if page.bytes.is_empty() {
+                kept.remove(&page.key);
+                continue;
+            }
+            let stored = self.place_for(&page);
+            kept.insert(page.key, stored);
+            if self.pages.get(&page.key) != Some(&stored) {
+                batch_bytes += page.bytes.len();
+                batch.push((stored, page.bytes));
+            }
+            if batch_bytes >= WRITE_BATCH_BYTES || batch.len() >= WRITE_BATCH_PAGES {
+                self.write_batch(std::mem::take(&mut batch))?;
+                batch_bytes = 0;
+            }
         }
+        self.write_batch(batch)?;
         faults::crash_point("checkpoint-written");
         let manifest = Manifest { head: Some(head), pages: kept.values().copied().collect() };
         with_database(&self.path, |db| {
@@ -162,27 +225,23 @@ impl Checkpoint {
         files::rename_durably(&draft, &self.path)
     }
 
-    fn write_batch(
-        &self,
-        db: &Database<'_>,
-        pages: &mut impl Iterator<Item = Result<Page, StoreError>>,
-        kept: &mut BTreeMap<u64, StoredPage>,
-    ) -> Result<(), StoreError> {
-        let mut written = 0;
-        for page in pages.take(WRITE_BATCH_PAGES) {
-            let Page { key, bytes } = page?;
-            if bytes.is_empty() {
-                kept.remove(&key);
-                continue;
-            }
-            let second_place = self.pages.get(&key).is_some_and(|current| !current.second_place);
-            db.insert(&place(key, second_place), &bytes)?;
-            kept.insert(key, StoredPage { key, second_place, checksum: xxh3_64(&bytes) });
-            written += bytes.len();
-            if written >= WRITE_BATCH_BYTES {
-                break;
-            }
+    /// A page that has not changed stays where it is, and any other goes to its spare place.
+    fn place_for(&self, page: &Page) -> StoredPage {
+        let checksum = page.checksum();
+        let current = self.pages.get(&page.key);
+        let second_place =
+            current.is_some_and(|current| current.second_place == (current.checksum == checksum));
+        StoredPage { key: page.key, second_place, checksum }
+    }
+
+    fn write_batch(&self, batch: Vec<(StoredPage, Bytes)>) -> Result<(), StoreError> {
+        if batch.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        with_database(&self.path, |db| {
+            batch
+                .into_iter()
+                .try_for_each(|(stored, bytes)| db.insert(&place(stored.key, stored.second_place), &bytes))
+        })
     }
 }

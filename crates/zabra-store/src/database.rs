@@ -13,7 +13,7 @@ use crate::StoreError;
 use crate::error::At;
 use crate::sled_metadata::{Contents, Metadata};
 
-/// sled rewrites a whole leaf to change one value, and a value here is already 64 znodes.
+/// sled rewrites a whole leaf to change one value, and a value here is already 64 znodes, or a large one.
 const LEAF_FANOUT: usize = 4;
 
 /// Pages are read once, in order, so a cache has nothing to offer.

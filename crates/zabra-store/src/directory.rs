@@ -164,6 +164,7 @@ impl DataDirectory {
                 expected: member_id,
             });
         }
+        Checkpoint::settle(&self.checkpoint_path())?;
         if identity.incarnation == 0 {
             self.start_afresh(&identity)?;
         }

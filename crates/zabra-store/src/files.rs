@@ -49,11 +49,16 @@ pub(crate) fn create_private_directory(path: &Path) -> Result<(), StoreError> {
     }
     disk().create_directory(path).at(path)?;
     // Even if it was there: the run that made it may have failed to sync its name.
-    sync_directory(parent_of(path))
+    sync_parent(path)
 }
 
 fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes it durable that `path` exists, or that it does not.
+pub(crate) fn sync_parent(path: &Path) -> Result<(), StoreError> {
+    sync_directory(parent_of(path))
 }
 
 pub(crate) fn sync_directory(path: &Path) -> Result<(), StoreError> {
@@ -71,7 +76,7 @@ pub(crate) fn write_atomically(path: &Path, contents: &[u8]) -> Result<File, Sto
 
 pub(crate) fn rename_durably(from: &Path, to: &Path) -> Result<(), StoreError> {
     disk().rename(from, to).at(to)?;
-    sync_directory(parent_of(to))
+    sync_parent(to)
 }
 
 /// Syncs a file, or a directory and all in it.

@@ -16,13 +16,15 @@ mod note;
 pub mod records;
 mod sled_metadata;
 pub mod snapshot;
+mod spool;
 
 pub use checkpoint::Checkpoint;
 pub use directory::{DataDirectory, Store};
 pub use error::StoreError;
-pub use image::{Page, PageReader, Pages};
+pub use image::{Checksums, Page, PageReader, Pages};
 pub use log::{Log, Synced};
 pub use note::{Note, Notes};
+pub use spool::{Spool, leave_out_known};
 
 /// The version of every file that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;

@@ -22,32 +22,72 @@ const MAGIC: &Magic = b"zabra-sn";
 /// The key of the first and last frames.
 const NOT_A_PAGE: u64 = u64::MAX;
 
+/// Frames pages, each with a checksum that is seeded with the one before.
+#[derive(Default)]
+struct Framer(u64);
+
+impl Framer {
+    fn frame(&mut self, Page { key, bytes }: Page) -> Bytes {
+        self.0 = xxh3_64_with_seed(&bytes, self.0 ^ key);
+        let mut frame = Vec::with_capacity(bytes.len() + 24);
+        frame.put_u64_le(key);
+        frame.put_u64_le(bytes.len() as u64);
+        frame.put_slice(&bytes);
+        frame.put_u64_le(self.0);
+        frame.into()
+    }
+
+    fn opening(&mut self, head: &Head) -> Bytes {
+        let head = self.frame(Page { key: NOT_A_PAGE, bytes: head.encode_to_vec().into() });
+        [&files::seal(MAGIC, &[])[..], &head].concat().into()
+    }
+}
+
+/// The last frame's page.
+const END: Page = Page { key: NOT_A_PAGE, bytes: Bytes::new() };
+
 /// The stream for a state machine, a piece at a time.
 pub fn encode<'a>(
     head: &Head,
     pages: Pages<'a>,
 ) -> impl Iterator<Item = Result<Bytes, StoreError>> + Send + use<'a> {
-    let framing = |bytes: Vec<u8>| std::iter::once(Ok(Page { key: NOT_A_PAGE, bytes: bytes.into() }));
-    let mut checksum = 0;
-    let frames = framing(head.encode_to_vec()).chain(pages).chain(framing(Vec::new())).map(move |page| {
-        let Page { key, bytes } = page?;
-        checksum = xxh3_64_with_seed(&bytes, checksum ^ key);
-        let mut frame = Vec::with_capacity(bytes.len() + 24);
-        frame.put_u64_le(key);
-        frame.put_u64_le(bytes.len() as u64);
-        frame.put_slice(&bytes);
-        frame.put_u64_le(checksum);
-        Ok(frame.into())
-    });
-    std::iter::once(Ok(files::seal(MAGIC, &[]).into())).chain(frames)
+    let mut framer = Framer::default();
+    let opening = framer.opening(head);
+    let frames = pages.chain([Ok(END)]).map(move |page| Ok(framer.frame(page?)));
+    std::iter::once(Ok(opening)).chain(frames)
+}
+
+/// Writes the stream to a file, for pages that come from several places.
+pub(crate) struct Writer<'a> {
+    file: File,
+    path: &'a Path,
+    framer: Framer,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn create(path: &'a Path, head: &Head) -> Result<Self, StoreError> {
+        let mut file = File::open(path, Access::Replace).at(path)?;
+        let mut framer = Framer::default();
+        file.write_all(&framer.opening(head)).at(path)?;
+        Ok(Self { file, path, framer })
+    }
+
+    pub(crate) fn push(&mut self, page: Page) -> Result<(), StoreError> {
+        self.file.write_all(&self.framer.frame(page)).at(self.path)
+    }
+
+    /// Ends the stream, and returns the file, which is not synced.
+    pub(crate) fn finish(mut self) -> Result<File, StoreError> {
+        self.push(END).map(|()| self.file)
+    }
 }
 
 /// Saves the stream to a file, durably. A crash leaves the old file or the new one.
-pub fn save(path: &Path, head: &Head, pages: Pages<'_>) -> Result<(), StoreError> {
+pub fn save(path: &Path, head: &Head, mut pages: Pages<'_>) -> Result<(), StoreError> {
     let draft = path.with_extension("new");
-    let mut file = File::open(&draft, Access::Replace).at(&draft)?;
-    encode(head, pages).try_for_each(|frame| file.write_all(&frame?).at(&draft))?;
-    file.sync_all().at(&draft)?;
+    let mut writer = Writer::create(&draft, head)?;
+    pages.try_for_each(|page| writer.push(page?))?;
+    writer.finish()?.sync_all().at(&draft)?;
     files::rename_durably(&draft, path)
 }
 

@@ -6,8 +6,14 @@ use crate::history::{Deed, Fences};
 use crate::write::Edit;
 use crate::{
     CONFIG_PATH, Caller, Change, ConnectionId, EARLIER_TIMEOUT_VERSION, KEPT_EPOCH_VERSION, Lifetime, NodeId,
-    Outcome, PASSWORD_BYTES, Session, Tree,
+    Outcome, PASSWORD_BYTES, SLICED_CLOSE_VERSION, Session, Tree,
 };
+
+/// The most ephemerals that one [`Txn::CloseSession`] deletes.
+pub const CLOSE_SLICE_ZNODES: usize = 10_000;
+
+/// It also stops once their paths are this long together.
+const CLOSE_SLICE_PATH_BYTES: usize = 2 << 20;
 
 /// One step of the replicated log, carried out for a [`Caller`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +37,8 @@ pub enum Txn {
     /// seen run out. It fails if the session has moved to another connection since.
     ForgetEarlierTimeout,
     /// Ends the caller's session. An expiry is the leader doing so in the name of the connection that fell
-    /// silent, so it fails if the client has come back through another in the meantime.
+    /// silent, so it fails if the client has come back through another in the meantime. It deletes one slice of the
+    /// session's ephemerals, and the leader repeats it while the session [is ending](Session::is_ending).
     CloseSession,
     /// Deletes a container or TTL znode, if its time is still up.
     Reap { path: String },
@@ -57,7 +64,8 @@ impl Tree {
             txn,
             Txn::Write(_) | Txn::Multi(_) | Txn::Once { .. } | Txn::ForgetEarlierTimeout | Txn::CloseSession
         ) {
-            let session = self.session(caller.session).ok_or(Code::SessionExpired)?;
+            let may_act = |session: &&Session| !session.is_ending || txn == Txn::CloseSession;
+            let session = self.session(caller.session).filter(may_act).ok_or(Code::SessionExpired)?;
             if session.connection != caller.connection {
                 return Err(Code::SessionMoved);
             }
@@ -86,7 +94,9 @@ impl Tree {
                 Ok(Outcome::Attached(id))
             }
             Txn::ResumeSession { timeout_ms, password, holder } => {
-                let known = self.session(caller.session).filter(|session| session.has_password(&password));
+                let known = self
+                    .session(caller.session)
+                    .filter(|session| !session.is_ending && session.has_password(&password));
                 let known = known.ok_or(Code::SessionExpired)?.clone();
                 if known.connection != holder {
                     return Err(Code::SessionMoved);
@@ -104,9 +114,12 @@ impl Tree {
                 Ok(Outcome::Done)
             }
             Txn::CloseSession => {
-                let ephemerals: Vec<NodeId> = edit.tree.sessions.ephemerals(caller.session).collect();
-                for id in ephemerals {
-                    edit.remove(id, edit.tree.path_of(id));
+                for (id, path) in edit.tree.ephemerals_to_close(caller.session) {
+                    edit.remove(id, path);
+                }
+                if self.ephemeral_count(caller.session) > 0 {
+                    self.sessions.update(caller.session, |session| session.is_ending = true);
+                    return Ok(Outcome::Ending);
                 }
                 self.sessions.remove(caller.session);
                 Ok(Outcome::Closed)
@@ -118,6 +131,20 @@ impl Tree {
                 Ok(Outcome::Done)
             }
         }
+    }
+
+    fn ephemerals_to_close(&self, session: SessionId) -> Vec<(NodeId, String)> {
+        let ephemerals = self.ephemerals_from(session, 0);
+        if self.version() < SLICED_CLOSE_VERSION {
+            return ephemerals.collect();
+        }
+        let mut path_bytes = 0;
+        let has_room = |(_, path): &(NodeId, String)| {
+            let has_room = path_bytes < CLOSE_SLICE_PATH_BYTES;
+            path_bytes += path.len();
+            has_room
+        };
+        ephemerals.take(CLOSE_SLICE_ZNODES).take_while(has_room).collect()
     }
 
     /// The zxid that opens a session is unique for all time, so it serves as the id.

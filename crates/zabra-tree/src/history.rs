@@ -100,8 +100,8 @@ impl Change {
     }
 
     /// The parent's ACL, if its list of children changed.
-    pub fn parent_acl(&self) -> Option<&AclList> {
-        self.parent().map(|parent| &*parent.acl)
+    pub fn parent_acl(&self) -> Option<&Arc<AclList>> {
+        self.parent().map(|parent| &parent.acl)
     }
 
     /// Whether `caller`, going down from `root`, could come upon the znode and read it: before the change, and after.

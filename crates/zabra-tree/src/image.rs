@@ -19,6 +19,8 @@ pub enum Extent {
 
 /// Pages of a tree at one instant. The tree goes on changing; these do not.
 pub struct Frozen {
+    /// Which pages they are.
+    pub extent: Extent,
     /// The tree's zxid at that instant.
     pub zxid: Zxid,
     /// The tree's ensemble version at that instant.
@@ -44,6 +46,7 @@ impl Tree {
             Extent::Changed => (self.nodes.freeze_changed(), self.sessions.records.freeze_changed()),
         };
         Frozen {
+            extent,
             zxid: self.zxid,
             version: self.version(),
             keeps_epoch: self.keeps_epoch,
@@ -55,7 +58,7 @@ impl Tree {
 
     /// Roughly what an extent would take on disk.
     pub fn stored_bytes(&self, extent: Extent) -> u64 {
-        let whole = self.data_bytes + STORED_META_BYTES * self.nodes.len() as u64;
+        let whole = self.data_bytes + self.acl_bytes + STORED_META_BYTES * self.nodes.len() as u64;
         match extent {
             Extent::Whole => whole,
             Extent::Changed => (whole as f64 * self.nodes.changed_share()) as u64,

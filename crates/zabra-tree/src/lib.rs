@@ -25,7 +25,7 @@ mod watches;
 mod write;
 
 pub use acl::{AclList, Caller, ConnectionId, parse_ip_range};
-pub use apply::Txn;
+pub use apply::{CLOSE_SLICE_ZNODES, Txn};
 pub use arena::{PAGE_SLOTS, Page};
 pub use history::{Change, History};
 pub use image::{Extent, Frozen, Inconsistent, TreeBuilder};
@@ -34,5 +34,8 @@ pub use outcome::Outcome;
 pub use replies::Replies;
 pub use session::{PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
-pub use version::{EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LATEST_VERSION, Version};
+pub use version::{
+    EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LARGE_ZNODE_PAGES_VERSION, LATEST_VERSION,
+    SLICED_CLOSE_VERSION, Version,
+};
 pub use watches::{ByConnection, Watches};

@@ -140,7 +140,7 @@ impl Node {
     }
 
     /// The bytes of its name and data.
-    pub(crate) fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.data_end() as u64
     }
 

@@ -13,6 +13,8 @@ pub enum Outcome {
     Attached(SessionId),
     /// The caller's session is over.
     Closed,
+    /// The caller's session is over, and it will take more transactions to delete its ephemerals.
+    Ending,
     /// There is nothing to tell.
     Done,
 }

@@ -26,6 +26,8 @@ pub struct Session {
     pub password: [u8; PASSWORD_BYTES],
     /// The only connection whose writes count, so that a delayed write cannot land after newer ones.
     pub connection: ConnectionId,
+    /// Whether it is over, and is only kept until the rest of its ephemerals have been deleted.
+    pub is_ending: bool,
     /// What its recent numbered writes came to.
     pub replies: Replies,
 }
@@ -38,7 +40,15 @@ impl Session {
         password: [u8; PASSWORD_BYTES],
         connection: ConnectionId,
     ) -> Self {
-        Self { id, timeout_ms, earlier_timeout_ms: 0, password, connection, replies: Replies::default() }
+        Self {
+            id,
+            timeout_ms,
+            earlier_timeout_ms: 0,
+            password,
+            connection,
+            is_ending: false,
+            replies: Replies::default(),
+        }
     }
 
     /// Compares every byte, so that the time taken says nothing about a near miss.
@@ -55,7 +65,8 @@ impl Fingerprint for Session {
         let timeouts = u64::from(self.earlier_timeout_ms) << 32 | u64::from(self.timeout_ms);
         let words =
             [self.id as u64, timeouts, self.connection, last_sequence, kept_bytes].map(u64::to_le_bytes);
-        xxh3_64_with_seed(words.as_flattened(), xxh3_64_with_seed(&self.password, slot.into()))
+        let seed = u64::from(self.is_ending) << 32 | u64::from(slot);
+        xxh3_64_with_seed(words.as_flattened(), xxh3_64_with_seed(&self.password, seed))
     }
 }
 
@@ -97,8 +108,13 @@ impl Sessions {
         }
     }
 
-    pub(crate) fn ephemerals(&self, id: SessionId) -> impl Iterator<Item = NodeId> {
-        self.live.get(&id).into_iter().flat_map(|live| live.ephemerals.iter().copied())
+    /// Those in the slots from `first` on, in order.
+    pub(crate) fn ephemerals(&self, id: SessionId, first: NodeId) -> impl Iterator<Item = NodeId> {
+        self.live.get(&id).into_iter().flat_map(move |live| live.ephemerals.range(first..).copied())
+    }
+
+    pub(crate) fn ephemeral_count(&self, id: SessionId) -> usize {
+        self.live.get(&id).map_or(0, |live| live.ephemerals.len())
     }
 
     pub(crate) fn ephemeral_path_bytes(&self, id: SessionId) -> usize {

@@ -115,6 +115,11 @@ impl Tree {
         self.zxid
     }
 
+    /// Whether nothing has been applied to it, not even the start of a term.
+    pub fn is_blank(&self) -> bool {
+        self.zxid == 0
+    }
+
     /// The ensemble version whose rules it follows.
     pub fn version(&self) -> Version {
         self.version
@@ -153,7 +158,21 @@ impl Tree {
 
     /// The paths of a session's ephemerals.
     pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
-        self.sessions.ephemerals(session).map(|id| self.path_of(id))
+        self.ephemerals_from(session, 0).map(|(_, path)| path)
+    }
+
+    /// The slots and paths of a session's ephemerals, from the slot `first` on.
+    pub fn ephemerals_from(
+        &self,
+        session: SessionId,
+        first: NodeId,
+    ) -> impl Iterator<Item = (NodeId, String)> {
+        self.sessions.ephemerals(session, first).map(|id| (id, self.path_of(id)))
+    }
+
+    /// How many ephemerals a session has.
+    pub fn ephemeral_count(&self, session: SessionId) -> usize {
+        self.sessions.ephemeral_count(session)
     }
 
     /// The length of all those paths together.

@@ -15,5 +15,11 @@ pub const EARLIER_TIMEOUT_VERSION: Version = 2;
 /// From this version on, a tree can keep its epoch through elections.
 pub const KEPT_EPOCH_VERSION: Version = 2;
 
+/// From this version on, a session with many ephemerals ends in several transactions.
+pub const SLICED_CLOSE_VERSION: Version = 2;
+
+/// From this version on, a large znode is stored and sent as a page of its own.
+pub const LARGE_ZNODE_PAGES_VERSION: Version = 2;
+
 /// The highest version that this release knows.
 pub const LATEST_VERSION: Version = 2;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet, hash_set};
 use zabra_types::{Code, EventKind, WatchKind};
 
 use crate::ConnectionId;
@@ -31,6 +31,9 @@ impl Default for Limits {
 /// Roughly what the tables spend on a watch, beside its path.
 const WATCH_OVERHEAD_BYTES: usize = 200;
 
+/// The most watches of ended connections that one call removes.
+const TIDY_SLICE: usize = 10_000;
+
 /// A set of [`WatchKind`]s.
 type Kinds = u8;
 const DATA: Kinds = 1;
@@ -55,6 +58,8 @@ pub struct Watches {
     by_connection: ByConnection<Watched>,
     /// How many recursive watches have a path of each length. Only ancestors of those lengths are looked up.
     recursive_lengths: BTreeMap<usize, usize>,
+    /// The paths that ended connections still have watches on.
+    abandoned: Vec<(ConnectionId, hash_set::IntoIter<Arc<str>>)>,
     count: usize,
     bytes: usize,
     limits: Limits,
@@ -72,11 +77,24 @@ impl Watches {
         self.count
     }
 
-    /// Every watched path, with each connection that watches it.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, ConnectionId)> {
-        self.by_path
+    /// How many paths are watched.
+    pub fn path_count(&self) -> usize {
+        self.by_path.len()
+    }
+
+    /// The connections that have a watch.
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
+        self.by_connection
             .iter()
-            .flat_map(|(path, watchers)| watchers.keys().map(|&connection| (&**path, connection)))
+            .filter(|(_, watched)| !watched.paths.is_empty())
+            .map(|(&connection, _)| connection)
+    }
+
+    /// The paths that a connection watches, in no order.
+    pub fn paths_of(&self, connection: ConnectionId) -> Vec<Arc<str>> {
+        self.by_connection
+            .get(&connection)
+            .map_or_else(Vec::new, |watched| watched.paths.iter().cloned().collect())
     }
 
     /// Sets a watch, unless the connection or the member has too many.
@@ -115,11 +133,33 @@ impl Watches {
         self.clear(connection, path, kinds_of(kind))
     }
 
-    /// Removes all of a connection's watches.
+    /// Removes the watches of a connection that has ended. If they are many, it leaves most to [`Self::tidy`].
     pub fn remove_connection(&mut self, connection: ConnectionId) {
-        for path in self.by_connection.remove(&connection).unwrap_or_default().paths {
+        if let Some(watched) = self.by_connection.remove(&connection) {
+            self.abandoned.push((connection, watched.paths.into_iter()));
+            self.remove_from_last_abandoned(TIDY_SLICE);
+        }
+    }
+
+    /// Removes a slice of the watches that ended connections have left.
+    pub fn tidy(&mut self) {
+        let mut allowed = TIDY_SLICE;
+        while allowed > 0 && !self.abandoned.is_empty() {
+            allowed -= self.remove_from_last_abandoned(allowed);
+        }
+    }
+
+    /// Says how many paths it has dealt with.
+    fn remove_from_last_abandoned(&mut self, at_most: usize) -> usize {
+        let Some((connection, mut paths)) = self.abandoned.pop() else { return 0 };
+        let count = paths.len().min(at_most);
+        for path in paths.by_ref().take(count) {
             self.remove(connection, &path, WatchKind::Any);
         }
+        if paths.len() > 0 {
+            self.abandoned.push((connection, paths));
+        }
+        count
     }
 
     fn clear(&mut self, connection: ConnectionId, path: &str, kinds: Kinds) -> bool {
@@ -148,26 +188,28 @@ impl Watches {
         removed != 0
     }
 
-    /// The connections to tell of an event, each once. Their matching one-shot watches are used up.
+    /// The connections whose watch on this very path an event fires, each once. Their one-shot watches are used up.
     pub fn fire(&mut self, kind: EventKind, path: &str) -> Vec<ConnectionId> {
-        if self.count == 0 {
-            return Vec::new();
-        }
         let (one_shot, lasting) = match kind {
             EventKind::Created | EventKind::DataChanged => (DATA, PERSISTENT | RECURSIVE),
             EventKind::Deleted => (DATA | CHILDREN, PERSISTENT | RECURSIVE),
             EventKind::ChildrenChanged => (CHILDREN, PERSISTENT),
         };
-        let mut told: Vec<ConnectionId> = self.watchers(path, one_shot | lasting).collect();
+        let told: Vec<ConnectionId> = self.watchers(path, one_shot | lasting).collect();
         for &connection in &told {
             self.clear(connection, path, one_shot);
         }
-        if lasting & RECURSIVE != 0 && !self.recursive_lengths.is_empty() {
-            told.extend(self.recursive_above(path).flat_map(|ancestor| self.watchers(ancestor, RECURSIVE)));
-            told.sort_unstable();
-            told.dedup();
-        }
         told
+    }
+
+    /// Whether anyone watches `path`, or an ancestor that might be watched recursively.
+    pub fn may_fire(&self, path: &str) -> bool {
+        self.count > 0 && self.recursive_above(path).chain([path]).any(|path| self.by_path.contains_key(path))
+    }
+
+    /// The connections that have such a watch.
+    pub fn watchers_of(&self, path: &str, kind: WatchKind) -> impl Iterator<Item = ConnectionId> {
+        self.watchers(path, kinds_of(kind))
     }
 
     /// The ancestors of `path` that may have a recursive watch.
@@ -192,6 +234,20 @@ mod tests {
         (first..)
             .take_while(|name| watches.add(connection, &format!("/{name:03}"), WatchKind::Data).is_ok())
             .count()
+    }
+
+    #[test]
+    fn the_many_watches_of_an_ended_connection_go_a_slice_at_a_time() {
+        let mut watches = Watches::default();
+        for name in 0..2 * TIDY_SLICE + 1 {
+            watches.add(1, &format!("/{name}"), WatchKind::Data).unwrap();
+        }
+        watches.remove_connection(1);
+        assert_eq!((watches.count(), watches.connections().count()), (TIDY_SLICE + 1, 0));
+        watches.tidy();
+        assert_eq!(watches.count(), 1);
+        watches.tidy();
+        assert_eq!((watches.count(), watches.path_count(), watches.bytes), (0, 0, 0));
     }
 
     #[test]

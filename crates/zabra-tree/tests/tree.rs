@@ -240,7 +240,7 @@ fn the_history_is_charged_for_an_acl_only_when_nothing_else_keeps_it() {
 }
 
 #[test]
-fn overlapping_watches_tell_a_connection_once() {
+fn a_watch_fires_for_its_own_kinds_of_event_and_only_whole_names_are_ancestors() {
     let mut watches = Watches::default();
     for (path, kind) in [("/", WatchKind::Recursive), ("/a", WatchKind::Recursive), ("/a/b", WatchKind::Data)]
     {
@@ -249,7 +249,8 @@ fn overlapping_watches_tell_a_connection_once() {
     watches.add(2, "/a/", WatchKind::Recursive).unwrap();
     watches.add(3, "/a/b", WatchKind::Children).unwrap();
     assert_eq!(watches.fire(EventKind::DataChanged, "/a/b"), [1]);
-    assert_eq!(watches.fire(EventKind::Deleted, "/a/b"), [1, 3]);
+    assert_eq!(watches.fire(EventKind::Deleted, "/a/b"), [3]);
+    assert!(watches.recursive_above("/a/b").eq(["/", "/a"]));
     watches.remove_connection(1);
     assert_eq!((watches.fire(EventKind::Created, "/a/b"), watches.count()), (vec![], 1));
 }

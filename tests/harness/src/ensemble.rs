@@ -212,6 +212,17 @@ impl Ensemble {
         self.members[member].spawn(&mut command);
     }
 
+    /// As [`Self::spawn`], under the shell's `ulimit` with these arguments, such as `-n 1024`.
+    pub fn spawn_limited(&mut self, member: usize, limit: &str) {
+        self.spawn_with(member, |command| {
+            let mut limited = Command::new("sh");
+            limited.args(["-c", &format!(r#"ulimit {limit} && exec "$@""#), "sh"]);
+            limited.arg(command.get_program()).args(command.get_args());
+            limited.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            *command = limited;
+        });
+    }
+
     /// Starts a member, or starts it again on its old files, and waits until it serves.
     #[track_caller]
     pub fn start(&mut self, member: usize) {

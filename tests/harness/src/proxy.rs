@@ -39,11 +39,13 @@ pub struct Proxy {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
+    carried_bytes: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
 struct State {
     delay: Duration,
+    bytes_per_second: Option<u32>,
     is_held: [bool; 2],
     holds_large_packets: bool,
     is_refusing: bool,
@@ -132,6 +134,16 @@ impl Proxy {
     /// Delays each byte from now on by `one_way`. Bytes do not wait for each other's delay.
     pub fn set_delay(&self, one_way: Duration) {
         self.shared.state.lock().delay = one_way;
+    }
+
+    /// From now on each connection carries no more than this in each direction. The rest waits in the proxy.
+    pub fn set_bandwidth(&self, bytes_per_second: u32) {
+        self.shared.state.lock().bytes_per_second = Some(bytes_per_second);
+    }
+
+    /// How many bytes have come in to be passed on, in both directions.
+    pub fn carried_bytes(&self) -> usize {
+        self.shared.carried_bytes.load(Ordering::Relaxed)
     }
 
     /// Holds one direction back or lets it go. As over a real link, nothing is lost from a connection that
@@ -237,6 +249,7 @@ impl Shared {
                 _ = to.shutdown(Shutdown::Write);
             });
             let mut buffer = vec![0; CHUNK_BYTES];
+            let mut busy_until = Instant::now();
             let has_replies = direction == Direction::FromTarget && self.state.lock().carries_replies;
             let mut read = |buffer: &mut Vec<u8>| {
                 if has_replies { self.read_reply(from, buffer) } else { from.read(buffer) }
@@ -249,8 +262,14 @@ impl Shared {
                 {
                     self.changed.wait(&mut state);
                 }
-                let (delay, is_held) = (state.delay, state.is_held[direction as usize]);
+                let mut delay = state.delay;
+                if let Some(rate) = state.bytes_per_second {
+                    busy_until = busy_until.max(Instant::now()) + Duration::from_secs(length as u64) / rate;
+                    delay += busy_until.saturating_duration_since(Instant::now());
+                }
+                let is_held = state.is_held[direction as usize];
                 drop(state);
+                self.carried_bytes.fetch_add(length, Ordering::Relaxed);
                 let is_passed_on = if delay.is_zero() && !is_held && waiting.load(Ordering::Acquire) == 0 {
                     to.write_all(&buffer[..length]).is_ok()
                 } else {

@@ -5,6 +5,18 @@ use zabra_types::{Code, Create, EventKind, OpResult, Request, Response, Stat};
 use crate::{Client, request};
 
 impl Client {
+    /// Sends the requests, `depth` at a time. Each must succeed.
+    #[track_caller]
+    pub fn must_all(&mut self, requests: impl IntoIterator<Item = Request>, depth: usize) {
+        let mut requests = requests.into_iter().peekable();
+        while requests.peek().is_some() {
+            let burst: Vec<Request> = requests.by_ref().take(depth).collect();
+            for reply in self.pipeline(&burst) {
+                reply.result.expect("success");
+            }
+        }
+    }
+
     /// Makes any request that must succeed.
     #[track_caller]
     pub fn must(&mut self, request: Request) -> Response {

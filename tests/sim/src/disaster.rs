@@ -84,7 +84,7 @@ async fn lose_and_rebuild(cluster: &'static Cluster, random: &mut Rng) -> anyhow
     Ok(())
 }
 
-/// Stops the members, lets `alter` at their files, and starts them again.
+/// Stops the members, lets `alter` at their files, starts them again, and gives them time to serve.
 async fn restart_after(cluster: &Cluster, loses_power: bool, alter: impl FnOnce()) {
     let down = keep_all_down(cluster);
     for member in cluster.members() {
@@ -93,7 +93,11 @@ async fn restart_after(cluster: &Cluster, loses_power: bool, alter: impl FnOnce(
     wait(Duration::from_secs(1)).await;
     alter();
     cluster.effects.end(down);
-    wait(Duration::from_secs(2)).await;
+    // Long enough that a member which is not ready by then has refused to serve.
+    let deadline = now() + Duration::from_secs(10);
+    while now() < deadline && !cluster.members().all(|member| cluster.is_ready(member)) {
+        wait(Duration::from_millis(100)).await;
+    }
 }
 
 /// Returns the number that ends that.

@@ -78,8 +78,7 @@ impl FirstVotes {
         let is_in_doubt = doubt.read()?.is_some();
         let is_unsure = is_in_doubt || rollback.is_catching_up();
         signals.is_unsure_of_log.store(is_unsure, Ordering::Relaxed);
-        // By the members that an older copy remembers, it might be a majority by itself.
-        signals.abstains.store(rollback.is_catching_up(), Ordering::Relaxed);
+        signals.abstains.store(rollback.must_abstain(), Ordering::Relaxed);
         if node.is_sole_voter() && !rollback.is_catching_up() {
             // If these files are from before the ensemble grew, only a claim can show it.
             sleep(node.config.claim_patience).await;
@@ -87,8 +86,10 @@ impl FirstVotes {
         let careful_until = Instant::now() + CAREFUL_TIMEOUTS * node.config.election_timeout;
         loop {
             let support = self.ask_the_others(is_in_doubt).await?;
-            if signals.vote_gate.set(support) == Support::Undecided {
-                node.raft.runtime_config().elect(!rollback.is_catching_up());
+            let abstains = rollback.must_abstain();
+            let did_abstain = signals.abstains.swap(abstains, Ordering::Relaxed);
+            if signals.vote_gate.set(support) == Support::Undecided || did_abstain != abstains {
+                node.raft.runtime_config().elect(!abstains);
                 // A member that finds no leader need not wait to be sure.
                 node.stand_for_election().await;
             }

@@ -2,6 +2,7 @@
 
 pub(crate) mod backlog;
 pub(crate) mod disk;
+pub(crate) mod disk_space;
 pub(crate) mod divergence;
 pub(crate) mod progress;
 pub(crate) mod read_barrier;

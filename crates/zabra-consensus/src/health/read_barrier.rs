@@ -10,6 +10,7 @@ use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::{RenewRequest, RenewResponse};
 
 use crate::proposals::flow_control::{REPORT_INTERVAL, TOLERATED_LAG};
+use crate::raft::capacity::limit_of;
 use crate::raft::node::RaftNode;
 use crate::raft::view::Leader;
 use crate::transport::peers::{CALL_TIMEOUT, Lane, Peers};
@@ -90,9 +91,10 @@ impl ReadBarrier {
 
     async fn confirm_with(&self, leader: &Leader, sessions: Vec<i64>) -> Result<Renewal, CallError> {
         let signals = &self.node.signals;
-        let RenewResponse { refused, committed_index, digest, backlog_bytes } =
+        let RenewResponse { refused, committed_index, digest, backlog_bytes, max_data_bytes } =
             self.ask(leader, sessions).await?;
         self.contact.lock().leaders_backlog_bytes = backlog_bytes;
+        self.node.machine.limit_data(max_data_bytes.unwrap_or(u64::MAX).min(limit_of(self.node.capacity())));
         let needed_index = digest.map_or(committed_index, |digest| digest.index.max(committed_index));
         let mut applied_end = signals.applied_end.subscribe();
         tokio::select! {
@@ -115,7 +117,12 @@ impl ReadBarrier {
         if leader.raft_id == self.node.identity.raft_id {
             return self.node.renew_as_leader(&sessions).await;
         }
-        let request = RenewRequest { sessions, is_behind: false, digest: self.node.signals.digests.latest() };
+        let request = RenewRequest {
+            sessions,
+            is_behind: false,
+            digest: self.node.signals.digests.latest(),
+            capacity: Some(self.node.capacity()),
+        };
         self.peers.connect(leader.raft_id, &leader.record, Lane::Control).renew(request).await
     }
 

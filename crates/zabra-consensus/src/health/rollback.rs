@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use openraft::async_runtime::WatchReceiver;
 use zabra_host::time::sleep;
 use zabra_proto::{ClaimRequest, LogId, PeerInfo};
 use zabra_store::{Note, StoreError};
@@ -23,16 +24,28 @@ pub(crate) struct RollbackCheck {
     older_copy: Note,
     /// Whether this member knows that it is an older copy, and has been allowed to catch up from there.
     is_catching_up: AtomicBool,
+    entry_to_reach: Option<(u64, u64)>,
 }
 
 impl RollbackCheck {
-    pub(crate) fn new(node: Arc<RaftNode>, older_copy: Note) -> Result<Self, StoreError> {
+    pub(crate) fn new(
+        node: Arc<RaftNode>,
+        older_copy: Note,
+        entry_to_reach: Option<(u64, u64)>,
+    ) -> Result<Self, StoreError> {
         let is_catching_up = AtomicBool::new(older_copy.read()?.is_some());
-        Ok(Self { node, older_copy, is_catching_up })
+        Ok(Self { node, older_copy, is_catching_up, entry_to_reach })
     }
 
     pub(crate) fn is_catching_up(&self) -> bool {
         self.is_catching_up.load(Ordering::Relaxed)
+    }
+
+    /// Whether it must stand for no election: by the members that an older copy remembers, it might be a majority by itself.
+    /// Once its log is as good as the others', it may be the only one that can be elected.
+    pub(crate) fn must_abstain(&self) -> bool {
+        let last_log = self.node.raft.data_metrics().borrow_watched().last_log;
+        last_log.map(|id| (id.leader_id.term, id.index)) < self.entry_to_reach
     }
 
     /// Waits until an older copy has caught up, and then treats it as any other member.

@@ -38,6 +38,7 @@ pub(crate) struct Bootstrap {
     pub(crate) disk: Arc<DiskWatch>,
     pub(crate) founded_alone: Note,
     pub(crate) directory: Arc<DataDirectory>,
+    pub(crate) snapshots: Arc<snapshot_stream::Receiver>,
     pub(crate) seed: Mutex<Option<BootstrapSnapshot>>,
     /// What keeps this data directory from having a place in an ensemble.
     pub(crate) obstacle: Mutex<Option<String>>,
@@ -61,6 +62,7 @@ impl Bootstrap {
         PeerInfo {
             term: server.vote.leader_id.term,
             settled_voters,
+            snapshot_progress: node.signals.snapshot_progress.load(Ordering::Relaxed),
             is_unreliable: node.signals.alarm.first().is_some()
                 || node.signals.is_unsure_of_log.load(Ordering::Relaxed),
             member_id: node.identity.member_id,
@@ -186,7 +188,7 @@ impl Bootstrap {
             |error| Failure::Internal(format!("cannot fetch member {}'s data: {error}", holder.member_id));
         let chunks =
             self.peers.connect(holder.raft_id, &record, Lane::Bulk).fetch_seed().await.map_err(unfetched)?;
-        snapshot_stream::receive(&self.directory.spool_path(), chunks).await
+        self.snapshots.clone().receive(chunks).await
     }
 
     /// Tries to join the ensemble that has claimed this member, if one has and this member has no seed to lose.

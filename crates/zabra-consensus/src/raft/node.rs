@@ -13,6 +13,7 @@ use zabra_host::time::{Instant, wall_clock_ms};
 use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
 use zabra_store::Log;
 
+use crate::raft::capacity::Capacities;
 use crate::raft::log_store::until_synced;
 use crate::raft::signals::Signals;
 use crate::raft::state_machine::StateMachine;
@@ -39,6 +40,7 @@ pub(crate) struct RaftNode {
     pub(crate) log: Arc<Log>,
     pub(crate) machine: Arc<dyn Machine>,
     pub(crate) signals: Arc<Signals>,
+    pub(crate) capacities: Capacities,
     /// It outlives the task that updates it, so that no wait for a change ends at once when Raft has stopped.
     pub(crate) view: watch::Sender<View>,
 }
@@ -93,11 +95,23 @@ impl RaftNode {
         }
     }
 
+    /// How large a tree this member has room for.
+    pub(crate) fn capacity(&self) -> proto::Capacity {
+        proto::Capacity {
+            raft_id: self.identity.raft_id,
+            max_data_bytes: self.machine.max_data_bytes(),
+            is_disk_nearly_full: self.signals.is_disk_nearly_full.load(Ordering::Relaxed),
+        }
+    }
+
     /// Has a quorum confirm that this member leads, and then renews `sessions`.
     pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, CallError> {
         let confirmed =
             self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
+        let is_member = |raft_id| self.view.borrow().membership.get_node(&raft_id).is_some();
+        self.capacities.record(self.capacity(), Instant::now());
         Ok(RenewResponse {
+            max_data_bytes: self.capacities.least(is_member, Instant::now()),
             refused: self.machine.renew(confirmed.committed_leader_id().term, sessions),
             committed_index: confirmed.index(),
             backlog_bytes: self.log.bytes_from(confirmed.index() + 1),

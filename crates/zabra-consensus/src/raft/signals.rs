@@ -1,7 +1,7 @@
 //! What the code that openraft calls shares with the rest of the member.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use crate::failure::Alarm;
 use crate::raft::acknowledgements::Acknowledgements;
 use crate::raft::digests::Digests;
+use crate::raft::log_holds::LogHolds;
 use crate::raft::stream_cuts::StreamCuts;
 use crate::raft::vote_gate::VoteGate;
 use crate::recent_maximum::RecentMaximum;
@@ -26,6 +27,12 @@ pub(crate) struct Signals {
     pub(crate) acknowledgements: Acknowledgements,
     pub(crate) vote_gate: VoteGate,
     pub(crate) stream_cuts: StreamCuts,
+    pub(crate) log_holds: LogHolds,
+    /// It grows while a snapshot arrives or is being installed.
+    pub(crate) snapshot_progress: AtomicU64,
+    /// What the disk of the checkpoint has free, once that is known.
+    pub(crate) free_bytes: Mutex<Option<u64>>,
+    pub(crate) is_disk_nearly_full: AtomicBool,
     pub(crate) sync_latency: Histogram,
     pub(crate) longest_sync: RecentMaximum,
     pub(crate) checkpoint_latency: Histogram,
@@ -46,6 +53,10 @@ impl Signals {
     pub(crate) fn objection(&self) -> Option<String> {
         let failure = self.alarm.first().map(|failure| failure.to_string());
         failure.or_else(|| self.rival.lock().clone()).or_else(|| self.digests.objection())
+    }
+
+    pub(crate) fn count_snapshot_progress(&self) {
+        self.snapshot_progress.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Stops the member unless the invariant called `name` holds. It is checked in every build.

@@ -7,43 +7,27 @@ use std::{cmp, io};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use openraft::EntryPayload;
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
-use zabra_host::time::Instant;
 use zabra_proto::{Batch, BatchNumber, DigestAt, Head, MemberIdentity};
 use zabra_store::records::RecordError;
-use zabra_store::{Checkpoint, Pages, StoreError, faults};
+use zabra_store::{Checkpoint, Pages};
 
 use crate::proposals::deduplication;
+use crate::raft::checkpoint_policy::Situation;
+use crate::raft::checkpointer::{Checkpointer, Contents, PendingCheckpoint};
 use crate::raft::convert::Convert;
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::{Image, Snapshot, meta_of};
 use crate::raft::types::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
 use crate::{Failure, Machine, Member, ProposalQueue, Step, Summary};
 
-/// The least log between checkpoints, by default.
-const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
-
 /// What an entry counts for beside its commands, so that tiny entries do not pile up by the million.
 const ENTRY_OVERHEAD_BYTES: u64 = 128;
 
 /// How much is applied before reads and heartbeats get a turn.
 const TURN_BYTES: u64 = 128 << 10;
-
-/// Gives `machine` the state in `checkpoint`, if there is one.
-pub(crate) fn restore(machine: &dyn Machine, checkpoint: &Checkpoint) -> Result<(), Failure> {
-    let Some(head) = checkpoint.head() else { return Ok(()) };
-    let restored = checkpoint.read(|pages| machine.restore(head.machine.clone(), pages))?;
-    Ok(restored.map_err(|error| error.in_file(checkpoint.path()))?)
-}
-
-/// The parts that outlive one call: checkpoints are written while entries go on being applied.
-struct Checkpointer {
-    machine: Arc<dyn Machine>,
-    checkpoint: Arc<Mutex<Checkpoint>>,
-    signals: Arc<Signals>,
-}
 
 pub(crate) struct StateMachine {
     checkpointer: Arc<Checkpointer>,
@@ -69,7 +53,7 @@ impl StateMachine {
     ) -> Self {
         let head = checkpoint.lock().head().cloned().unwrap_or_default();
         let mut state = Self {
-            checkpointer: Arc::new(Checkpointer { machine, checkpoint, signals }),
+            checkpointer: Arc::new(Checkpointer::new(machine, checkpoint, signals)),
             proposals,
             identity,
             meta: meta_of(&head),
@@ -194,16 +178,20 @@ impl StateMachine {
         if let Some(LogId { index, .. }) = self.meta.last_log_id {
             signals.applied_end.send_replace(index + 1);
         }
-        // A checkpoint that would write more than twice the log it replaces can wait.
-        let is_due = match self.checkpoint_bytes {
-            Some(bytes) => self.bytes_since_checkpoint >= bytes,
-            None => {
-                self.bytes_since_checkpoint >= MIN_CHECKPOINT_BYTES
-                    && self.bytes_since_checkpoint >= self.summary.changed_bytes / 2
-            }
-        };
-        if is_due {
+        if self.situation().is_due() {
             signals.checkpoint_due.notify_one();
+        }
+    }
+
+    fn situation(&self) -> Situation {
+        let signals = &self.checkpointer.signals;
+        Situation {
+            configured_bytes: self.checkpoint_bytes,
+            bytes_since_checkpoint: self.bytes_since_checkpoint,
+            summary: self.summary,
+            size: *self.checkpointer.size.lock(),
+            free_bytes: *signals.free_bytes.lock(),
+            is_disk_nearly_full: signals.is_disk_nearly_full.load(Ordering::Relaxed),
         }
     }
 }
@@ -243,22 +231,21 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn get_snapshot_builder(&mut self) -> PendingCheckpoint {
+        let machine = &self.checkpointer.machine;
+        let changes = machine.freeze_changes();
+        let (contents, frozen) = match self.situation().calls_for_rebuild() {
+            true => (Contents::WholeTree { stored_bytes: self.summary.stored_bytes }, machine.freeze()),
+            false => (Contents::Changes, changes),
+        };
         self.bytes_since_checkpoint = 0;
-        let changes = self.image(self.checkpointer.machine.freeze_changes());
-        PendingCheckpoint { checkpointer: self.checkpointer.clone(), changes: Mutex::new(Some(changes)) }
+        let image = Mutex::new(Some(self.image(frozen)));
+        PendingCheckpoint { checkpointer: self.checkpointer.clone(), contents, image }
     }
 
     async fn install_snapshot(&mut self, _meta: &SnapshotMeta, image: Image) -> io::Result<()> {
         self.meta = meta_of(&image.head);
         self.last_batches = image.head.last_batches.clone();
-        self.checkpointer
-            .with_checkpoint(image, |checkpointer, checkpoint, Image { head, pages }| {
-                faults::crash_point("snapshot-received");
-                checkpoint.replace(head, pages)?;
-                faults::crash_point("snapshot-stored");
-                restore(&*checkpointer.machine, checkpoint)
-            })
-            .await?;
+        self.checkpointer.install(image).await?;
         self.checkpointer.signals.snapshots_installed.fetch_add(1, Ordering::Relaxed);
         self.bytes_since_checkpoint = 0;
         self.record_digest();
@@ -269,55 +256,5 @@ impl RaftStateMachine<Types> for StateMachine {
     /// The state as of now, from memory: as good as the last checkpoint, and it leaves less log to send.
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
         Ok(self.meta.last_log_id.map(|_| self.whole_image().into_snapshot()))
-    }
-}
-
-impl Checkpointer {
-    /// Runs `work` off the async threads. Its pages end in an error as soon as the member is stopping.
-    async fn with_checkpoint(
-        self: &Arc<Self>,
-        Image { head, pages }: Image,
-        work: fn(&Self, &mut Checkpoint, Image) -> Result<(), Failure>,
-    ) -> io::Result<()> {
-        let checkpointer = self.clone();
-        let signals = self.signals.clone();
-        let is_stopping = move || signals.is_stopping.load(Ordering::Relaxed);
-        let pages =
-            Box::new(pages.map(move |page| if is_stopping() { Err(StoreError::Stopping) } else { page }));
-        let task = move || work(&checkpointer, &mut checkpointer.checkpoint.lock(), Image { head, pages });
-        let result =
-            zabra_host::task::blocking(task).await.unwrap_or_else(|panic| Err(Failure::internal(panic)));
-        result.map_err(|failure| self.signals.alarm.raise(failure))
-    }
-}
-
-/// Changes that are frozen but not yet on disk.
-pub(crate) struct PendingCheckpoint {
-    checkpointer: Arc<Checkpointer>,
-    /// In a mutex only because openraft wants a builder to be `Sync`.
-    changes: Mutex<Option<Image>>,
-}
-
-impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
-    type SnapshotData = Image;
-
-    /// Returns once the checkpoint is durable, since the log is then purged up to it. openraft reads only
-    /// the result's head, and gets pages from `get_current_snapshot`.
-    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let changes = self.changes.get_mut().take().ok_or_else(|| io::Error::other("built twice"))?;
-        let head = changes.head.clone();
-        let started = Instant::now();
-        self.checkpointer
-            .with_checkpoint(changes, |_, checkpoint, Image { head, pages }| {
-                let index_of = |head: &Head| head.applied.map(|id| id.index);
-                // A snapshot from the leader may have overtaken these changes.
-                if checkpoint.head().and_then(index_of) < index_of(&head) {
-                    checkpoint.update(head, pages)?;
-                }
-                Ok(())
-            })
-            .await?;
-        self.checkpointer.signals.checkpoint_latency.record(started.elapsed(), 1);
-        Ok(Image { head, pages: Box::new(std::iter::empty()) }.into_snapshot())
     }
 }

@@ -50,16 +50,17 @@ pub struct Channel(Arc<Inner>);
 
 struct Inner {
     dial: Box<dyn Fn() -> BoxFuture<'static, io::Result<Encrypted>> + Send + Sync>,
+    is_pinged: bool,
     current: Mutex<Option<(Connecting, Instant)>>,
 }
 
 impl Channel {
-    /// A channel over whatever `dial` connects.
-    pub(crate) fn new<F>(dial: impl Fn() -> F + Send + Sync + 'static) -> Self
+    /// A channel over whatever `dial` connects. Unless it `is_pinged`, its callers have to notice a dead link.
+    pub(crate) fn new<F>(is_pinged: bool, dial: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = io::Result<Encrypted>> + Send + 'static,
     {
-        Self(Arc::new(Inner { dial: Box::new(move || dial().boxed()), current: Mutex::default() }))
+        Self(Arc::new(Inner { dial: Box::new(move || dial().boxed()), is_pinged, current: Mutex::default() }))
     }
 
     fn connection(&self) -> Connecting {
@@ -69,7 +70,7 @@ impl Channel {
         };
         current.take_if(has_ended);
         let connect = || {
-            let connecting = shake_hands(self.0.dial.as_ref()()).boxed().shared();
+            let connecting = shake_hands(self.0.dial.as_ref()(), self.0.is_pinged).boxed().shared();
             // It goes on when its callers give up, or a slow name server would keep impatient ones out for ever.
             task::detach(connecting.clone());
             (connecting, Instant::now())
@@ -83,13 +84,16 @@ impl Channel {
     }
 }
 
-async fn shake_hands(dialing: BoxFuture<'static, io::Result<Encrypted>>) -> Result<SendRequest<Body>, Cause> {
+async fn shake_hands(
+    dialing: BoxFuture<'static, io::Result<Encrypted>>,
+    is_pinged: bool,
+) -> Result<SendRequest<Body>, Cause> {
     let stream = dialing.await.map_err(|error| Arc::new(error) as Cause)?;
     let handshake = Builder::new(HttpRuntime)
         .timer(HttpRuntime)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
-        .keep_alive_interval(KEEP_ALIVE_INTERVAL)
+        .keep_alive_interval(is_pinged.then_some(KEEP_ALIVE_INTERVAL))
         .keep_alive_timeout(KEEP_ALIVE_TIMEOUT)
         .handshake(TokioIo::new(stream));
     let (sender, connection) = handshake.await.map_err(|error| Arc::new(error) as Cause)?;

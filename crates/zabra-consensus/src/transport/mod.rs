@@ -6,5 +6,6 @@ pub(crate) mod operator;
 pub(crate) mod peers;
 pub(crate) mod raft_client;
 pub(crate) mod service;
+mod snapshot_sender;
 pub(crate) mod snapshot_stream;
 pub(crate) mod status;

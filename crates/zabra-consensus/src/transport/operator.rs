@@ -25,7 +25,7 @@ pub struct Operator(AdminClient<Channel>);
 /// A channel to all of a member's gRPC services, through its client port at `address`. It connects when first used.
 pub fn operator_channel(address: String, secret: &Secret) -> Result<Channel, Failure> {
     let tls = Tls::new(secret)?;
-    let channel = Channel::new(move || {
+    let channel = Channel::new(true, move || {
         let tls = tls.clone();
         let address = address.clone();
         let dial = async move {

@@ -36,6 +36,8 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) enum Lane {
     Control,
     Bulk,
+    /// It has no keep-alive pings, which a slow link would hold up behind the data.
+    Snapshot,
 }
 
 pub(crate) struct Peers {
@@ -145,10 +147,15 @@ impl Peers {
         known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
             let tls = self.tls.clone();
             let targets = addresses.clone();
-            let channel = Channel::new(move || dial(tls.clone(), targets.clone()));
+            let channel = Channel::new(lane != Lane::Snapshot, move || dial(tls.clone(), targets.clone()));
             channels.insert((record.id, lane), (addresses, channel.clone()));
             channel
         })
+    }
+
+    /// Makes later calls use a new connection.
+    pub(crate) fn hang_up(&self, record: &proto::Member, lane: Lane) {
+        self.channels.lock().remove(&(record.id, lane));
     }
 
     pub(crate) async fn describe(&self, record: &proto::Member) -> Result<proto::Report, CallError> {

@@ -22,12 +22,15 @@ use crate::raft::signals::Signals;
 use crate::raft::snapshot::{Image, Snapshot};
 use crate::raft::types::{RaftId, Types, Vote};
 use crate::transport::peers::{Lane, Peer, Peers, answer};
-use crate::transport::snapshot_stream::chunks;
+use crate::transport::snapshot_sender::Sender;
+use crate::{Config, Machine};
 
 #[derive(Clone)]
 pub(crate) struct Network {
     pub(crate) peers: Arc<Peers>,
     pub(crate) signals: Arc<Signals>,
+    pub(crate) machine: Arc<dyn Machine>,
+    pub(crate) config: Config,
 }
 
 pub(crate) struct RaftClient {
@@ -147,7 +150,7 @@ impl RaftNetworkV2<Types> for RaftClient {
         let decode = self.decoder(asked);
         let mut cut = match self.append_lane {
             Lane::Bulk => self.network.signals.stream_cuts.next(self.raft_id).boxed(),
-            Lane::Control => std::future::pending().boxed(),
+            Lane::Control | Lane::Snapshot => std::future::pending().boxed(),
         };
         let too_slow = || Status::resource_exhausted("it holds the log back");
         Box::pin(async move {
@@ -190,19 +193,18 @@ impl RaftNetworkV2<Types> for RaftClient {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _option: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let mut peer = self.peer(Lane::Bulk);
-        let vote = Some(vote.into_proto());
-        let request =
-            peer.request(chunks(snapshot.snapshot).map(move |bytes| proto::SnapshotChunk { vote, bytes }));
-        let installed = async {
-            // A copy of a disputed tree would count as a second witness for it.
-            self.network.signals.digests.undisputed().await;
-            peer.client.install_snapshot(request).await
+        let Network { peers, signals, machine, config } = &self.network;
+        let sender = Sender {
+            peers,
+            signals,
+            raft_id: self.raft_id,
+            record: &self.record,
+            patience: config.transfer_patience(machine.summary().stored_bytes),
         };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            response = installed => {
-                response.map(|vote| SnapshotResponse::new(Vote::from_proto(vote.into_inner()))).map_err(unreachable)
+            response = sender.send(vote.into_proto(), snapshot.snapshot) => {
+                response.map(|vote| SnapshotResponse::new(Vote::from_proto(vote))).map_err(unreachable)
             }
         }
     }

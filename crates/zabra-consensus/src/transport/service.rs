@@ -1,8 +1,8 @@
 //! The peer port: who is let in, and how their calls reach this member.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
 use tower::Service as _;
-use zabra_host::net::{Listener, Socket, serve_connections};
+use zabra_host::net::{Listener, Reserve, Socket, serve_connections};
 use zabra_host::time::timeout;
 use zabra_proto::admin_server::{Admin, AdminServer};
 use zabra_proto::peer_server::{Peer, PeerServer};
@@ -34,11 +34,13 @@ use crate::transport::snapshot_stream;
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
 
+/// How long a ping to an operator may take. On a slow link it waits behind megabytes of a backup.
+const OPERATOR_KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(120);
+
 /// Carries the calls of other members and of operators to a [`Callee`].
 pub(crate) struct Service<C> {
     pub(crate) callee: C,
-    /// Where a snapshot waits between arriving and being installed.
-    pub(crate) spool_path: PathBuf,
+    pub(crate) snapshots: Arc<snapshot_stream::Receiver>,
 }
 
 /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
@@ -49,13 +51,16 @@ pub(crate) async fn serve_operator(
 ) -> io::Result<()> {
     socket.write_u8(OPERATOR_WELCOME).await?;
     let stream = timeout(CALL_TIMEOUT, tls.accept(socket)).await??;
-    serve(service, stream).await;
+    serve(service, stream, OPERATOR_KEEP_ALIVE_TIMEOUT).await;
     Ok(())
 }
 
 pub(crate) async fn listen(service: Arc<Service<impl Callee>>, listener: Listener, tls: Tls) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-    let admit = move |socket, from| {
+    let admit = move |socket: Socket, from| {
+        if !socket.leaves_descriptors(Reserve::ForFiles) {
+            return None;
+        }
         let permit = handshakes.clone().try_acquire_owned().ok()?;
         let service = service.clone();
         let tls = tls.clone();
@@ -63,7 +68,7 @@ pub(crate) async fn listen(service: Arc<Service<impl Callee>>, listener: Listene
             match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
                 Ok(Ok(stream)) => {
                     drop(permit);
-                    serve(service, stream).await;
+                    serve(service, stream, 2 * KEEP_ALIVE_TIMEOUT).await;
                 }
                 _ => tracing::debug!(%from, "refused a connection that did not prove the secret"),
             }
@@ -72,7 +77,11 @@ pub(crate) async fn listen(service: Arc<Service<impl Callee>>, listener: Listene
     serve_connections(listener, admit).await;
 }
 
-async fn serve<C: Callee>(service: Arc<Service<C>>, stream: tokio_rustls::server::TlsStream<Socket>) {
+async fn serve<C: Callee>(
+    service: Arc<Service<C>>,
+    stream: tokio_rustls::server::TlsStream<Socket>,
+    ping_timeout: Duration,
+) {
     let peer = PeerServer::new(Shared(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let admin = AdminServer::new(Shared(service));
     let service = tower::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
@@ -82,7 +91,7 @@ async fn serve<C: Callee>(service: Arc<Service<C>>, stream: tokio_rustls::server
     let ended = hyper::server::conn::http2::Builder::new(HttpRuntime)
         .timer(HttpRuntime)
         .keep_alive_interval(KEEP_ALIVE_INTERVAL)
-        .keep_alive_timeout(2 * KEEP_ALIVE_TIMEOUT)
+        .keep_alive_timeout(ping_timeout)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(4 * STREAM_WINDOW_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
@@ -183,13 +192,19 @@ impl<C: Callee> Peer for Shared<C> {
             vote = chunk.vote;
             chunk.bytes
         });
-        let received = snapshot_stream::receive(&self.0.spool_path, bytes).await;
+        let received = self.0.snapshots.clone().receive(bytes).await;
         let image = received
             .inspect_err(|cause| tracing::warn!("cannot take a snapshot from the leader: {cause}"))
             .map_err(failed)?;
         tracing::info!("catching up from the leader's snapshot");
         let response = self.node().raft.install_full_snapshot(or_default(vote), image.into_snapshot()).await;
         Ok(Response::new(response.map_err(failed)?.vote.into_proto()))
+    }
+
+    async fn list_pages(&self, request: Request<Nothing>) -> Result<Response<proto::PageList>, Status> {
+        self.open(request)?;
+        let checksums = self.0.snapshots.clone().known_pages().await.map_err(failed)?;
+        Ok(Response::new(proto::PageList { checksums }))
     }
 
     async fn transfer_leader(

@@ -37,8 +37,20 @@ pub trait Disk {
     /// Removes a directory and all in it.
     fn remove_directory(&self, path: &Path) -> io::Result<()>;
 
+    /// How large the disk that holds `path` is.
+    fn space(&self, path: &Path) -> io::Result<Space>;
+
     /// What stands in for the sled database in `directory`, on a disk that sled cannot use.
     fn table(&self, directory: &Path) -> Option<Box<dyn Table>>;
+}
+
+/// The size of a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    /// What an ordinary user can still write.
+    pub free_bytes: u64,
+    /// What it holds when it is full.
+    pub total_bytes: u64,
 }
 
 /// How a file is opened.

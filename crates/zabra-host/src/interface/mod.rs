@@ -11,4 +11,6 @@ pub(crate) mod threads;
 pub trait Host:
     clocks::Clocks + entropy::Entropy + executor::Executor + threads::Threads + network::Network + disk::Disk
 {
+    /// How much memory this process may use.
+    fn memory_bytes(&self) -> u64;
 }

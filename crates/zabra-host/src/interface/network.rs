@@ -23,6 +23,20 @@ pub type Socket = Box<dyn Stream>;
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {
     /// Reads without consuming.
     fn poll_peek(&self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>>;
+
+    /// Whether the process keeps so many file descriptors free, if this connection stays open.
+    fn leaves_descriptors(&self, reserve: Reserve) -> bool;
+}
+
+/// File descriptors that a kind of connection must leave to others. Each reserve includes the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reserve {
+    /// For the log and the checkpoint.
+    ForFiles,
+    /// For the connections between members.
+    ForMembers,
+    /// For health checks and metrics.
+    ForOperators,
 }
 
 /// A port that is bound until the last clone is dropped.

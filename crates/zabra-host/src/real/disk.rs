@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::OperatingSystem;
-use crate::interface::disk::{Access, Descriptor, Disk, Kind, Table};
+use crate::interface::disk::{Access, Descriptor, Disk, Kind, Space, Table};
 
 impl Disk for OperatingSystem {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Descriptor>> {
@@ -58,6 +58,12 @@ impl Disk for OperatingSystem {
 
     fn remove_directory(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir_all(path)
+    }
+
+    fn space(&self, path: &Path) -> io::Result<Space> {
+        let disk = rustix::fs::statvfs(path)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        Ok(Space { free_bytes: bytes(disk.f_bavail), total_bytes: bytes(disk.f_blocks) })
     }
 
     fn table(&self, _directory: &Path) -> Option<Box<dyn Table>> {

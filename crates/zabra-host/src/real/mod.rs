@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods, reason = "this is where they are allowed")]
 
 mod disk;
+mod memory;
 mod network;
 mod threads;
 
@@ -19,7 +20,11 @@ use crate::interface::executor::{Executor, Spawner};
 
 pub(crate) struct OperatingSystem;
 
-impl Host for OperatingSystem {}
+impl Host for OperatingSystem {
+    fn memory_bytes(&self) -> u64 {
+        memory::allowed_bytes()
+    }
+}
 
 impl Clocks for OperatingSystem {
     fn now(&self) -> Instant {

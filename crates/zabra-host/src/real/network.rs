@@ -2,18 +2,23 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::ReadBuf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::OperatingSystem;
-use crate::interface::network::{Listener, Network, Port, Socket, Stream};
+use crate::interface::network::{Listener, Network, Port, Reserve, Socket, Stream};
 
 /// How many connections may wait to be accepted. After an outage, every client comes back at once.
 const LISTEN_BACKLOG: u32 = 4096;
+
+/// How many file descriptors clients may not take. sled alone opens about 80 files.
+const RESERVED_DESCRIPTORS: u64 = 256;
 
 impl Network for OperatingSystem {
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Socket>> {
@@ -43,6 +48,19 @@ fn without_delay(socket: TcpStream) -> Socket {
 impl Stream for TcpStream {
     fn poll_peek(&self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>> {
         TcpStream::poll_peek(self, context, buffer)
+    }
+
+    /// A new descriptor gets the lowest free number. So if no such connection has one of the highest numbers, those are
+    /// left for others, however many nodes and files the process has.
+    fn leaves_descriptors(&self, reserve: Reserve) -> bool {
+        let Some(limit) = getrlimit(Resource::Nofile).current else { return true };
+        let whole_reserve = RESERVED_DESCRIPTORS.min(limit * 3 / 4);
+        let reserved = match reserve {
+            Reserve::ForFiles => whole_reserve * 5 / 8,
+            Reserve::ForMembers => whole_reserve * 7 / 8,
+            Reserve::ForOperators => whole_reserve,
+        };
+        self.as_raw_fd() as u64 + reserved < limit
     }
 }
 

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "http")]
 pub(crate) mod http;
+mod listings;
 pub(crate) mod reconfig;
 pub(crate) mod status;
 pub(crate) mod words;

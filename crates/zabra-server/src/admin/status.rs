@@ -1,12 +1,10 @@
 //! The facts that the status commands report, as names and values.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use zabra_consensus::{Machine, Role};
-use zabra_host::fs::{Kind, disk};
-use zabra_tree::CONFIG_PATH;
-use zabra_types::SessionId;
+use zabra_host::fs::{disk, length_below};
+use zabra_tree::{CONFIG_PATH, Watches};
 
 use crate::Server;
 
@@ -16,9 +14,6 @@ pub const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));
 /// Named values, in the order they are shown.
 pub(crate) type Facts = Vec<(&'static str, String)>;
 
-/// Sorted lists under sorted headings.
-pub(crate) type Groups<K, V> = BTreeMap<K, BTreeSet<V>>;
-
 /// Builds [`Facts`] from values of any printable type.
 macro_rules! facts {
     ($($name:literal => $value:expr),* $(,)?) => { vec![$(($name, $value.to_string())),*] };
@@ -27,14 +22,6 @@ macro_rules! facts {
 /// Tools expect a build date here. A fixed one keeps builds reproducible.
 pub(crate) fn full_version() -> String {
     format!("{VERSION}, built on 1970-01-01 00:00 UTC")
-}
-
-/// The bytes of all files below `path`. What cannot be read counts as nothing.
-fn size_on_disk(path: &Path) -> u64 {
-    match disk().kind(path) {
-        Ok(Kind::File(length)) => length,
-        _ => disk().list(path).unwrap_or_default().iter().map(|name| size_on_disk(&path.join(name))).sum(),
-    }
 }
 
 impl Server {
@@ -54,30 +41,11 @@ impl Server {
         self.replica.connections().values().map(|connection| connection.pipeline.lock().outstanding()).sum()
     }
 
-    /// The watched paths of each session, the sessions that watch each path, and the number of watches.
-    pub(crate) fn watch_lists(&self) -> (Groups<SessionId, String>, Groups<String, SessionId>, usize) {
-        let mut by_session = Groups::new();
-        let mut by_path = Groups::new();
-        self.replica.for_each_watch(|path, session| {
-            by_session.entry(session).or_default().insert(path.to_owned());
-            by_path.entry(path.to_owned()).or_default().insert(session);
-        });
-        (by_session, by_path, self.replica.watch_count())
-    }
-
-    pub(crate) fn ephemerals_by_session(&self) -> Groups<SessionId, String> {
-        let tree = self.replica.tree();
-        let owned = tree
-            .sessions()
-            .map(|session| (session.id, tree.ephemerals(session.id).collect::<BTreeSet<String>>()));
-        owned.filter(|(_, paths)| !paths.is_empty()).collect()
-    }
-
     /// The sizes of the checkpoint and of the log.
     pub(crate) fn directory_sizes(&self) -> (u64, u64) {
         let (checkpoint, log) =
             (self.config.data_dir.join("zabra/checkpoint"), self.config.log_dir.join("zabra/log"));
-        (size_on_disk(&checkpoint), size_on_disk(&log))
+        (length_below(&checkpoint), length_below(&log))
     }
 
     /// What `mntr` shows.
@@ -98,7 +66,7 @@ impl Server {
             "outstanding_requests" => self.outstanding_requests(),
             // ZooKeeper counts the root twice.
             "znode_count" => totals.znodes + 1,
-            "watch_count" => self.replica.watch_count(),
+            "watch_count" => self.replica.with_watches(Watches::count),
             "ephemerals_count" => totals.ephemerals,
             "approximate_data_size" => totals.data_bytes,
             "open_file_descriptor_count" => disk().list(Path::new("/dev/fd")).map_or(0, |names| names.len()),

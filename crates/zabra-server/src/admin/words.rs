@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::io;
+use std::sync::Arc;
 
 use crate::Server;
-use crate::admin::status::{Facts, Groups, full_version};
+use crate::admin::listings::{self, Groups, WatchTotals};
+use crate::admin::status::{Facts, full_version};
 
 /// Every word that is understood.
 const FOUR_LETTER_WORDS: [&str; 18] = [
@@ -17,7 +20,14 @@ pub(crate) fn recognise(bytes: &[u8; 4]) -> Option<&'static str> {
     FOUR_LETTER_WORDS.into_iter().find(|word| word.as_bytes() == bytes)
 }
 
-pub(crate) fn answer(server: &Server, word: &str) -> String {
+pub(crate) async fn answer(server: &Arc<Server>, word: &'static str) -> io::Result<String> {
+    if listings::is_long(word) {
+        return server.make_listing(move |server| compose(server, word)).await.map_err(io::Error::other);
+    }
+    Ok(compose(server, word))
+}
+
+fn compose(server: &Server, word: &str) -> String {
     let allowed = &server.replica.settings.four_letter_words;
     let is_always_allowed = word == "srvr" || (word == "isro" && server.replica.settings.read_only_mode);
     if !is_always_allowed && !allowed.iter().any(|listed| listed == word || listed == "*") {
@@ -58,7 +68,14 @@ pub(crate) fn answer(server: &Server, word: &str) -> String {
             server.replica.statistics.traffic.reset();
             "Server stats reset.\n".to_owned()
         }
-        _ => watches(server, word),
+        "wchc" => {
+            indented(&server.watches_by_session(), |id| format!("{id:#x}"), |path| printable(path)) + "\n"
+        }
+        "wchp" => indented(&server.watches_by_path(), |path| printable(path), |id| format!("{id:#x}")) + "\n",
+        _ => {
+            let WatchTotals { connections, paths, watches } = server.watch_totals();
+            format!("{connections} connections watching {paths} paths\nTotal watches:{watches}\n")
+        }
     }
 }
 
@@ -125,20 +142,6 @@ fn sessions(server: &Server) -> String {
         owners.len(),
         indented(&owners, |id| format!("{id:#x}:"), |path| printable(path)),
     )
-}
-
-/// `wchs`, `wchc` or `wchp`.
-fn watches(server: &Server, word: &str) -> String {
-    let (by_session, by_path, total) = server.watch_lists();
-    match word {
-        "wchc" => indented(&by_session, |id| format!("{id:#x}"), |path| printable(path)) + "\n",
-        "wchp" => indented(&by_path, |path| printable(path), |id| format!("{id:#x}")) + "\n",
-        _ => format!(
-            "{} connections watching {} paths\nTotal watches:{total}\n",
-            by_session.len(),
-            by_path.len()
-        ),
-    }
 }
 
 /// A watch may be set on any string, and none may pass for a line of the answer.

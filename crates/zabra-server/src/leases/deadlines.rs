@@ -10,7 +10,7 @@ use zabra_types::SessionId;
 use crate::leases::lease;
 
 /// The most that one gap between sweeps counts for. While the leader was stalled, nobody could renew.
-const MAX_COUNTED_GAP: Duration = Duration::from_millis(150);
+pub(crate) const MAX_COUNTED_GAP: Duration = Duration::from_millis(150);
 
 /// The most sessions that one sweep ends. They go into one log entry.
 const MAX_PER_SWEEP: usize = 1000;
@@ -110,7 +110,7 @@ impl Deadlines {
             // This leader cannot know when its predecessors last renewed the session under the earlier timeout.
             let promised_until = life.promised_until.max(self.floor + lifespan(session.earlier_timeout_ms));
             let renewed_until = life.renewed_at.max(self.floor) + lifespan(session.timeout_ms);
-            if self.clock > promised_until.max(renewed_until) {
+            if session.is_ending || self.clock > promised_until.max(renewed_until) {
                 life.condemned_in = term;
             }
             if life.condemned_in == term {

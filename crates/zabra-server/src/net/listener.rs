@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use zabra_host::net::{Listener, serve_connections};
+use zabra_host::net::{Listener, Reserve, Socket, serve_connections};
 
 use crate::net::socket;
 use crate::statistics::Reason;
@@ -41,9 +41,13 @@ impl Drop for Counted {
 }
 
 pub(crate) async fn run(server: Arc<Server>, listener: Listener, is_tls_only: bool) {
-    let admit = |socket, address: SocketAddr| {
+    let admit = |socket: Socket, address: SocketAddr| {
         let Replica { statistics, settings, .. } = &*server.replica;
-        if let Err(limit) = statistics.open_connections.add(address.ip(), settings) {
+        let admitted = match socket.leaves_descriptors(Reserve::ForOperators) {
+            true => statistics.open_connections.add(address.ip(), settings),
+            false => Err("the limit on open files (ulimit -n)"),
+        };
+        if let Err(limit) = admitted {
             statistics.refusals.count(Reason::TooManyConnections);
             tracing::warn!(%address, "refused a connection: {limit} is reached");
             return None;

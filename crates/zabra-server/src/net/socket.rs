@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use zabra_consensus::OPERATOR_WORD;
@@ -31,7 +31,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest handshake. A real one has 45 bytes.
 const MAX_HANDSHAKE_BYTES: usize = 1024;
 
-/// How long a closing connection has to take its last replies.
+/// How long a closing connection has to take its last replies, and again for each MiB of them.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A read starts small, since most connections are quiet, and grows while the client keeps filling it.
@@ -99,7 +99,7 @@ pub(crate) async fn serve(
 }
 
 async fn serve_stream(
-    server: &Server,
+    server: &Arc<Server>,
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
     address: SocketAddr,
@@ -108,16 +108,19 @@ async fn serve_stream(
 ) -> io::Result<()> {
     let mut input = BytesMut::new();
     let opening = Box::pin(timeout_at(deadline, open(server, &mut reader, &mut input, address, identities)));
-    let (mut output, attachment) = opening.await??;
-    if let Some(attachment) = attachment {
-        output = request_loop(&attachment, &mut reader, &mut writer, input, output).await?;
-    }
-    timeout(FAREWELL_TIMEOUT, close(reader, writer, &output)).await?
+    let farewell = match opening.await?? {
+        (output, Some(attachment)) => {
+            request_loop(&attachment, &mut reader, &mut writer, input, output).await?
+        }
+        (output, None) => vec![output.into()],
+    };
+    let mebibytes = farewell.iter().map(Bytes::len).sum::<usize>() >> 20;
+    timeout(FAREWELL_TIMEOUT * (1 + mebibytes as u32), close(reader, writer, &farewell)).await?
 }
 
 /// The answer to the first thing that a client says, and its session if it now has one.
 async fn open(
-    server: &Server,
+    server: &Arc<Server>,
     socket: &mut (impl AsyncRead + Unpin),
     input: &mut BytesMut,
     address: SocketAddr,
@@ -128,7 +131,7 @@ async fn open(
             return Ok((server.surveys.encoded(&server.consensus).await, None));
         }
         if let Some(word) = input.first_chunk().and_then(words::recognise) {
-            return Ok((words::answer(server, word).into_bytes(), None));
+            return Ok((words::answer(server, word).await?.into_bytes(), None));
         }
         if let Some(frame) = split_frame(input, MAX_HANDSHAKE_BYTES).map_err(io::Error::other)? {
             break frame;
@@ -162,7 +165,7 @@ async fn request_loop(
     mut writer: impl AsyncWrite + Unpin,
     mut input: BytesMut,
     mut output: Vec<u8>,
-) -> io::Result<Vec<u8>> {
+) -> io::Result<Vec<Bytes>> {
     let mut sent = 0;
     let mut is_flushed = true;
     let mut calls = Vec::new();
@@ -170,28 +173,37 @@ async fn request_loop(
     let mut ticket = QueueTicket::new(&replica.proposals);
     loop {
         let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
+        let mut is_flooded = false;
         let (blocked, has_room) = {
             let (blocked, mut pipeline) =
                 replica.advance(connection, calls.drain(..), ticket.take_admission());
             if blocked == Blocked::Closed || framing.is_err() {
-                let mut last = Vec::new();
-                pipeline.responder.reply_sink.take_frames(&mut last);
+                let unsent = Bytes::from(output).slice(sent..);
                 if let Err(error) = framing {
                     replica.statistics.refusals.count(Reason::BadFrame);
                     tracing::warn!(address = %connection.address, "disconnecting: {error}");
                 }
-                return Ok([&output[sent..], &last].concat());
+                return Ok([vec![unsent], pipeline.responder.reply_sink.take_all_frames()].concat());
             }
             if sent == output.len() {
                 output.clear();
                 sent = 0;
-                pipeline.responder.reply_sink.take_frames(&mut output);
+                is_flooded = pipeline.responder.reply_sink.take_frames(&mut output);
             }
             (blocked, pipeline.waiting.is_empty())
         };
         ticket.keep_if(blocked == Blocked::ProposalQueue);
         if blocked == Blocked::Turn {
             connection.give_way().await;
+        }
+        if is_flooded {
+            let _turn = replica.flood_turn.lock().await;
+            zabra_host::task::yield_now().await;
+            // A socket that always takes more would otherwise keep the client's pings from being read.
+            if has_room {
+                input.reserve(MIN_READ_BYTES);
+                reader.read_buf(&mut input).now_or_never().transpose()?;
+            }
         }
         if has_room && input.capacity() - input.len() < read_bytes / 2 {
             input.reserve(read_bytes);
@@ -226,9 +238,11 @@ fn decode_calls(input: &mut BytesMut, max_request_bytes: usize, calls: &mut Vec<
 async fn close(
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
-    farewell: &[u8],
+    farewell: &[Bytes],
 ) -> io::Result<()> {
-    writer.write_all(farewell).await?;
+    for bytes in farewell {
+        writer.write_all(bytes).await?;
+    }
     writer.shutdown().await?;
     tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
 }

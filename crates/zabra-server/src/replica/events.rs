@@ -1,73 +1,74 @@
-//! Tells connections of a change, as it is applied.
+//! Tells connections of changes. Events are gathered as changes are applied, and handed out before any request can see them.
 
-use zabra_tree::{AclList, Change};
-use zabra_types::{CHANGES_WATCH_PREFIX, EventKind, Permissions, WatchEvent, WatchKind, path};
+use std::sync::Arc;
 
-use crate::replica::connection::Connection;
+use zabra_tree::{AclList, Change, ConnectionId};
+use zabra_types::{CHANGES_WATCH_PREFIX, EventKind, WatchEvent, WatchKind, path};
+
 use crate::replica::{Replica, State};
-use crate::request::pipeline::Pipeline;
 
-impl Replica {
-    pub(super) fn announce(&self, state: &mut State, change: Change) {
+impl State {
+    pub(super) fn announce(&mut self, change: Change) {
         if let Some(kind) = change.event() {
-            self.fire(state, kind, &change.path, &change.node.acl);
+            self.fire(kind, &change.path, &change.node.acl);
         }
         if let Some((parent_acl, (parent, _))) =
             change.parent_acl().and_then(|acl| Some((acl, path::split(&change.path)?)))
         {
-            self.fire(state, EventKind::ChildrenChanged, parent, parent_acl);
+            self.fire(EventKind::ChildrenChanged, parent, parent_acl);
         }
-        self.wake_streams(state, &change);
-        state.applied.history.push(change);
+        self.wake_streams(&change);
+        self.applied.history.push(change);
     }
 
-    fn fire(&self, state: &mut State, kind: EventKind, path: &str, acl: &AclList) {
-        let watchers = state.applied.watches.get_mut().fire(kind, path);
-        if watchers.is_empty() {
-            return;
-        }
-        let event = WatchEvent { kind, path: path.to_owned(), zxid: state.applied.tree.zxid() };
-        for connection in watchers.iter().filter_map(|watcher| state.connections.get(watcher)) {
-            let mut pipeline = connection.pipeline.lock();
-            if acl.allows(&pipeline.responder.caller, Permissions::READ) {
-                self.deliver(connection, &mut pipeline, &event);
-            }
+    fn fire(&mut self, kind: EventKind, path: &str, acl: &Arc<AclList>) {
+        let watches = self.applied.watches.get_mut();
+        if watches.may_fire(path) {
+            let event = WatchEvent { kind, path: path.to_owned(), zxid: self.applied.tree.zxid() };
+            self.announcements.fire(watches, event, acl);
         }
     }
 
     /// Tells those who have read all changes so far that there is another. They fetch it when they are ready,
     /// so a slow one costs the server nothing.
-    fn wake_streams(&self, state: &mut State, change: &Change) {
-        let stream_watches = state.applied.stream_watches.get_mut();
-        for connection in stream_watches
-            .fire(EventKind::DataChanged, &change.path)
-            .iter()
-            .filter_map(|id| state.connections.get(id))
-        {
-            let mut pipeline = connection.pipeline.lock();
-            let subtrees =
-                stream_watches.recursive_above(&change.path).map(|root| (root, WatchKind::Recursive));
-            let followed: Vec<(&str, WatchKind)> = subtrees
-                .chain([(&*change.path, WatchKind::Recursive), (&change.path, WatchKind::Persistent)])
-                .collect();
-            for (path, kind) in followed {
-                let is_visible = change.visibility(&pipeline.responder.caller, path) != (false, false);
-                if is_visible && stream_watches.remove(connection.id, path, kind) {
+    fn wake_streams(&mut self, change: &Change) {
+        let stream_watches = self.applied.stream_watches.get_mut();
+        if !stream_watches.may_fire(&change.path) {
+            return;
+        }
+        let subtrees = stream_watches.recursive_above(&change.path).map(|root| (root, WatchKind::Recursive));
+        let followed: Vec<(&str, WatchKind)> = subtrees
+            .chain([(&*change.path, WatchKind::Recursive), (&change.path, WatchKind::Persistent)])
+            .collect();
+        for (path, kind) in followed {
+            let followers: Vec<ConnectionId> = stream_watches.watchers_of(path, kind).collect();
+            for connection in followers.iter().filter_map(|id| self.connections.get(id)) {
+                if change.visibility(&connection.pipeline.lock().responder.caller, path) != (false, false) {
+                    stream_watches.remove(connection.id, path, kind);
                     let path = [CHANGES_WATCH_PREFIX, path].concat();
-                    self.deliver(
-                        connection,
-                        &mut pipeline,
-                        &WatchEvent { kind: EventKind::DataChanged, path, zxid: change.zxid },
-                    );
+                    let event = WatchEvent { kind: EventKind::DataChanged, path, zxid: change.zxid };
+                    self.announcements.tell(connection.id, event);
                 }
             }
         }
     }
+}
 
-    fn deliver(&self, connection: &Connection, pipeline: &mut Pipeline, event: &WatchEvent) {
-        pipeline.notify(event, &self.statistics.refusals);
-        connection.traffic.count_event();
-        self.statistics.traffic.count_event();
-        connection.wake.notify_one();
+impl Replica {
+    /// Hands out the events that have been gathered.
+    pub(super) fn deliver_events(&self, state: &mut State) {
+        if state.announcements.is_empty() {
+            return;
+        }
+        let sealed = std::mem::take(&mut state.announcements).seal();
+        for connection in sealed.audience().filter_map(|id| state.connections.get(&id)) {
+            let mut pipeline = connection.pipeline.lock();
+            for events in sealed.events_for(connection.id, &pipeline.responder.caller) {
+                connection.traffic.count_events(events.list.len());
+                self.statistics.traffic.count_events(events.list.len());
+                pipeline.notify(events, &self.statistics.refusals);
+            }
+            connection.wake.notify_one();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The tree as this member has applied it, with the watches and connections that hang on it.
 
+mod announcements;
 mod apply;
 pub(crate) mod connection;
 mod events;
@@ -8,16 +9,18 @@ pub(crate) mod renewals;
 mod requests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 use zabra_consensus::{Histogram, ProposalQueue};
 use zabra_host::time::Instant;
-use zabra_tree::{ByConnection, Session, Tree};
-use zabra_types::{Code, SessionId};
+use zabra_tree::{ByConnection, Session, Tree, Watches};
+use zabra_types::Code;
 
 use crate::Settings;
 use crate::leases::deadlines::Deadlines;
+use crate::replica::announcements::Announcements;
 use crate::replica::connection::Connection;
 use crate::replica::reconfigs::ReconfigQueue;
 use crate::replica::renewals::Renewals;
@@ -28,6 +31,8 @@ use crate::statistics::Statistics;
 pub struct Replica {
     state: RwLock<State>,
     pub(crate) settings: Settings,
+    /// The size of the tree at which some member has no more room.
+    data_limit: AtomicU64,
     pub(crate) proposals: Arc<ProposalQueue>,
     pub(crate) renewals: Renewals,
     pub(crate) reconfigs: ReconfigQueue,
@@ -35,6 +40,8 @@ pub struct Replica {
     /// Handshakes that wait for their session to be attached.
     pub(crate) attaching: Mutex<ByConnection<oneshot::Sender<Result<Session, Code>>>>,
     pub(crate) statistics: Statistics,
+    /// Connections with a flood of events take turns at this, so that hundreds of them cannot crowd out other tasks.
+    pub(crate) flood_turn: tokio::sync::Mutex<()>,
 }
 
 /// The apply loop holds this for writing while it changes the tree and queues the events and replies
@@ -42,6 +49,8 @@ pub struct Replica {
 struct State {
     applied: Applied,
     connections: ByConnection<Arc<Connection>>,
+    /// It has nothing for anyone whenever the lock is free.
+    announcements: Announcements,
 }
 
 impl Replica {
@@ -51,7 +60,9 @@ impl Replica {
             state: RwLock::new(State {
                 applied: Applied::new(&settings),
                 connections: ByConnection::default(),
+                announcements: Announcements::default(),
             }),
+            data_limit: AtomicU64::new(settings.max_data_bytes),
             settings,
             proposals,
             renewals: Renewals::default(),
@@ -59,6 +70,7 @@ impl Replica {
             deadlines: Mutex::new(Deadlines::new(Instant::now())),
             attaching: Mutex::default(),
             statistics: Statistics::default(),
+            flood_turn: tokio::sync::Mutex::default(),
         }
     }
 
@@ -72,18 +84,16 @@ impl Replica {
         RwLockReadGuard::map(self.state.read(), |state| &state.connections)
     }
 
-    pub(crate) fn watch_count(&self) -> usize {
-        self.state.read().applied.watches.lock().count()
+    /// Looks at the watches. `look` must be quick, and must ask for no other part of the replica's state.
+    pub(crate) fn with_watches<T>(&self, look: impl FnOnce(&Watches) -> T) -> T {
+        look(&self.state.read().applied.watches.lock())
     }
 
-    /// Calls `visit` with each watched path and each session that watches it.
-    pub(crate) fn for_each_watch(&self, mut visit: impl FnMut(&str, SessionId)) {
-        let State { applied, connections } = &*self.state.read();
-        for (path, watcher) in applied.watches.lock().iter() {
-            if let Some(connection) = connections.get(&watcher) {
-                visit(path, connection.session);
-            }
-        }
+    /// Removes a slice of the watches that ended connections have left.
+    pub(crate) fn tidy_watches(&self) {
+        let applied = &self.state.read().applied;
+        applied.watches.lock().tidy();
+        applied.stream_watches.lock().tidy();
     }
 
     /// Takes a connection on if `is_due` holds, with nothing applied in between. Says whether it has.
@@ -105,8 +115,17 @@ impl Replica {
         state.applied.stream_watches.get_mut().remove_connection(connection.id);
     }
 
+    pub(crate) fn data_limit(&self) -> u64 {
+        self.data_limit.load(Ordering::Relaxed)
+    }
+
     fn context<'a>(&'a self, state: &'a State) -> Context<'a> {
-        Context { applied: &state.applied, settings: &self.settings, refusals: &self.statistics.refusals }
+        Context {
+            applied: &state.applied,
+            settings: &self.settings,
+            data_limit: self.data_limit(),
+            refusals: &self.statistics.refusals,
+        }
     }
 
     fn count_replies(&self, connection: &Connection, histogram: &Histogram, count: usize, started: Instant) {

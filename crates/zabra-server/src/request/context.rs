@@ -34,5 +34,7 @@ impl Applied {
 pub(crate) struct Context<'a> {
     pub(crate) applied: &'a Applied,
     pub(crate) settings: &'a Settings,
+    /// The size of the tree at which writes that add data are refused.
+    pub(crate) data_limit: u64,
     pub(crate) refusals: &'a Refusals,
 }

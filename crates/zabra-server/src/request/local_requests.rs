@@ -18,7 +18,7 @@ const MAX_MULTI_READ_BYTES: usize = 16 << 20;
 impl Responder {
     /// Answers a request that does not go through the log.
     pub(super) fn answer(&mut self, Call { mut xid, request }: Call, context: Context<'_>) {
-        let Context { applied, settings, refusals } = context;
+        let Context { applied, settings, refusals, .. } = context;
         let connection = self.caller.connection;
         let mut zxid = applied.tree.zxid();
         let found = |is_there: bool| if is_there { Ok(Response::Empty) } else { Err(Code::NoWatcher) };
@@ -149,7 +149,7 @@ impl Responder {
         for (paths, watch_kind, missed) in lists {
             for path in paths {
                 match missed(applied.tree.node(&path).map(|node| node.meta), set.relative_zxid) {
-                    Some(kind) => self.notify(&WatchEvent { kind, path, zxid: -1 }, refusals),
+                    Some(kind) => self.notify_of(WatchEvent { kind, path, zxid: -1 }, refusals),
                     None => applied.watches.lock().add(self.caller.connection, &path, watch_kind)?,
                 }
             }

@@ -3,6 +3,7 @@
 pub(crate) mod call;
 pub(crate) mod context;
 mod local_requests;
+mod outbox;
 pub(crate) mod pipeline;
 #[cfg(test)]
 mod pipeline_tests;

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use zabra_host::time::Instant;
 use zabra_tree::{Outcome, Txn};
-use zabra_types::{Code, Op, Reconfig, Request, Response, WatchEvent};
+use zabra_types::{Code, Op, Reconfig, Request, Response};
 use zabra_wire::RequestError;
 
 use crate::auth;
@@ -18,7 +18,7 @@ use crate::leases::lease::Lease;
 use crate::request::call::{Call, MAX_DEFERRED};
 use crate::request::context::Context;
 use crate::request::prepare::prepare;
-use crate::request::reply_sink::ReplySink;
+use crate::request::reply_sink::{Events, ReplySink};
 use crate::request::responder::Responder;
 use crate::statistics::Refusals;
 
@@ -95,6 +95,8 @@ pub(crate) struct Pipeline {
     write_bytes: usize,
     /// Nothing is started after a closeSession.
     is_leaving: bool,
+    /// The closeSession has been applied, and is answered once the last ephemeral is gone.
+    pub(crate) awaits_end: bool,
     /// Nothing is started while a reconfig is under way.
     is_suspended: bool,
     /// Since when the first waiting request has been waiting for a renewal.
@@ -110,6 +112,7 @@ impl Pipeline {
             deferred: 0,
             write_bytes: 0,
             is_leaving: false,
+            awaits_end: false,
             is_suspended: false,
             held_since: None,
         }
@@ -122,6 +125,11 @@ impl Pipeline {
     /// Whether the client has asked to close its session.
     pub(crate) fn is_leaving(&self) -> bool {
         self.is_leaving
+    }
+
+    /// Whether any request waits for a write to be applied.
+    pub(crate) fn has_deferred(&self) -> bool {
+        self.deferred > 0
     }
 
     /// What [`Self::advance`] would come to while no request waits.
@@ -257,17 +265,16 @@ impl Pipeline {
 
     /// Starts a request that goes through the log and returns its transaction, or gives the request back.
     fn replicate(&mut self, call: Call, context: Context<'_>, since: Instant) -> Result<Txn, Call> {
-        let Context { applied, settings, .. } = context;
         let caller = &self.responder.caller;
         let mut bytes = 0;
         let mut sync_path = None;
         let mut prepared = |request| match request {
             Request::Write(mut op) => {
-                bytes = prepare(std::slice::from_mut(&mut op), caller, settings, &applied.tree);
+                bytes = prepare(std::slice::from_mut(&mut op), caller, context);
                 Txn::Write(op)
             }
             Request::Multi(mut ops) => {
-                bytes = prepare(&mut ops, caller, settings, &applied.tree);
+                bytes = prepare(&mut ops, caller, context);
                 Txn::Multi(ops)
             }
             _ => Txn::Write(Op::Refused(Code::BadArguments)),
@@ -328,8 +335,8 @@ impl Pipeline {
         Some((replies, since))
     }
 
-    pub(crate) fn notify(&mut self, event: &WatchEvent, refusals: &Refusals) {
-        self.responder.notify(event, refusals);
+    pub(crate) fn notify(&mut self, events: Events<'_>, refusals: &Refusals) {
+        self.responder.notify(events, refusals);
         if self.responder.is_closed {
             self.close();
         }

@@ -77,7 +77,12 @@ impl Bench {
     }
 
     fn advance(&mut self, at_ms: u64, has_queue_room: bool) -> Effects {
-        let context = Context { applied: &self.applied, settings: &self.settings, refusals: &self.refusals };
+        let context = Context {
+            data_limit: u64::MAX,
+            applied: &self.applied,
+            settings: &self.settings,
+            refusals: &self.refusals,
+        };
         let now = self.start + Duration::from_millis(at_ms);
         self.pipeline.advance(
             context,
@@ -86,7 +91,12 @@ impl Bench {
     }
 
     fn apply_a_write(&mut self) -> Vec<i32> {
-        let context = Context { applied: &self.applied, settings: &self.settings, refusals: &self.refusals };
+        let context = Context {
+            data_limit: u64::MAX,
+            applied: &self.applied,
+            settings: &self.settings,
+            refusals: &self.refusals,
+        };
         self.pipeline.complete(Ok(Outcome::Closed), context);
         std::mem::take(&mut self.replies.0.lock())
     }

@@ -2,23 +2,25 @@
 //! comes out the same on every member.
 
 use hashbrown::HashSet;
-use zabra_tree::{Caller, Tree, parse_ip_range};
+use zabra_tree::{Caller, parse_ip_range};
 use zabra_types::{Acl, Code, Identity, NodeKind, Op};
 
-use crate::{Security, Settings};
+use crate::Security;
+use crate::request::context::{Applied, Context};
 
 /// The deepest that a znode may lie.
 pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
 
-/// The most bytes of ephemeral paths that a session may own. Its end spells out all of them in one step.
+/// The most bytes of ephemeral paths that a session may own. One request can list them all.
 const MAX_EPHEMERAL_PATH_BYTES: usize = 128 << 20;
 
 /// Roughly what an operation or an ACL entry takes beside its strings.
 const OVERHEAD_BYTES: usize = 16;
 
 /// Settles the parts of one request, and returns roughly how long they are.
-pub(crate) fn prepare(ops: &mut [Op], caller: &Caller, settings: &Settings, tree: &Tree) -> usize {
-    let is_full = tree.totals().footprint() >= settings.max_data_bytes;
+pub(crate) fn prepare(ops: &mut [Op], caller: &Caller, context: Context<'_>) -> usize {
+    let Context { applied: Applied { tree, .. }, settings, data_limit, .. } = context;
+    let is_full = tree.totals().footprint() >= data_limit;
     let data_length = |data: Option<&[u8]>| data.map_or(0, <[u8]>::len);
     // One short `auth` entry stands for all the caller's identities, so a list can come out longer.
     let mut acl_budget = 2 * settings.max_request_bytes;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use zabra_types::{Inbox, Reply, WatchEvent};
+
+use crate::request::outbox::Outbox;
 
 /// With this much unsent, no further request is started.
 const BACKLOG_BYTES: usize = 256 << 10;
@@ -11,14 +14,14 @@ const BACKLOG_BYTES: usize = 256 << 10;
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
 pub(crate) enum ReplySink {
-    /// Frames that the socket has not taken yet, and how many of their bytes are events.
-    Socket {
-        frames: Vec<u8>,
-        event_bytes: usize,
-        /// The length of those that it took last, and may still be sending.
-        taken_bytes: usize,
-    },
+    Socket(Outbox),
     InProcess(Arc<dyn Inbox>),
+}
+
+/// Some events in a row, in the form that each kind of sink takes.
+pub(crate) struct Events<'a> {
+    pub(crate) list: &'a [Arc<WatchEvent>],
+    pub(crate) frames: Bytes,
 }
 
 /// The client does not read its events.
@@ -26,36 +29,33 @@ pub(crate) struct Overrun;
 
 impl ReplySink {
     pub(crate) fn socket() -> Self {
-        Self::Socket { frames: Vec::new(), event_bytes: 0, taken_bytes: 0 }
+        Self::Socket(Outbox::default())
     }
 
     pub(crate) fn reply(&mut self, reply: Reply) {
         match self {
-            Self::Socket { frames, .. } => zabra_wire::encode_reply(&reply, frames),
+            Self::Socket(outbox) => zabra_wire::encode_reply(&reply, &mut outbox.frames),
             Self::InProcess(inbox) => inbox.reply(reply),
         }
     }
 
-    pub(crate) fn event(&mut self, event: &WatchEvent) -> Result<(), Overrun> {
+    pub(crate) fn events(&mut self, events: Events<'_>) -> Result<(), Overrun> {
         match self {
-            Self::Socket { event_bytes: MAX_EVENT_BYTES.., .. } => return Err(Overrun),
-            Self::Socket { frames, event_bytes, .. } => {
-                let length_before = frames.len();
-                zabra_wire::encode_event(event, frames);
-                *event_bytes += frames.len() - length_before;
-            }
-            Self::InProcess(inbox) => inbox.event(event),
+            Self::Socket(outbox) if outbox.event_bytes >= MAX_EVENT_BYTES => return Err(Overrun),
+            Self::Socket(outbox) => outbox.push_events(events.frames),
+            Self::InProcess(inbox) => events.list.iter().for_each(|event| inbox.event(event)),
         }
         Ok(())
     }
 
+    /// It leaves out shared events, so that a flood of them keeps no ping from being answered.
     pub(crate) fn queued_bytes(&self) -> usize {
-        if let Self::Socket { frames, .. } = self { frames.len() } else { 0 }
+        if let Self::Socket(outbox) = self { outbox.own_bytes() } else { 0 }
     }
 
     pub(crate) fn reserve(&mut self, bytes: usize) {
-        if let Self::Socket { frames, .. } = self {
-            frames.reserve(bytes);
+        if let Self::Socket(outbox) = self {
+            outbox.frames.reserve(bytes);
         }
     }
 
@@ -65,17 +65,16 @@ impl ReplySink {
 
     /// Whether the socket holds so many replies that another burst of them must not be added.
     pub(crate) fn is_sending_much(&self) -> bool {
-        matches!(self, Self::Socket { taken_bytes, .. } if *taken_bytes >= 16 * BACKLOG_BYTES)
+        matches!(self, Self::Socket(outbox) if outbox.taken_bytes >= 16 * BACKLOG_BYTES)
     }
 
-    /// Trades the frames for `spare`, an empty buffer.
-    pub(crate) fn take_frames(&mut self, spare: &mut Vec<u8>) {
-        if spare.capacity() > 2 * BACKLOG_BYTES {
-            *spare = Vec::new();
-        }
-        if let Self::Socket { frames, event_bytes, taken_bytes } = self {
-            std::mem::swap(frames, spare);
-            (*event_bytes, *taken_bytes) = (0, spare.len());
-        }
+    /// See [`Outbox::take`].
+    pub(crate) fn take_frames(&mut self, spare: &mut Vec<u8>) -> bool {
+        if let Self::Socket(outbox) = self { outbox.take(spare) } else { false }
+    }
+
+    /// See [`Outbox::take_all`].
+    pub(crate) fn take_all_frames(&mut self) -> Vec<Bytes> {
+        if let Self::Socket(outbox) = self { outbox.take_all() } else { Vec::new() }
     }
 }

@@ -3,7 +3,7 @@
 use zabra_tree::Caller;
 use zabra_types::{Code, MultiFailure, Reply, Response, WatchEvent, Zxid};
 
-use crate::request::reply_sink::ReplySink;
+use crate::request::reply_sink::{Events, ReplySink};
 use crate::statistics::{Reason, Refusals};
 
 pub(crate) struct Responder {
@@ -43,8 +43,14 @@ impl Responder {
         self.reply_sink.reply(Reply { xid, zxid, result });
     }
 
-    pub(super) fn notify(&mut self, event: &WatchEvent, refusals: &Refusals) {
-        if !self.is_closed && self.reply_sink.event(event).is_err() {
+    pub(super) fn notify_of(&mut self, event: WatchEvent, refusals: &Refusals) {
+        let mut frame = Vec::new();
+        zabra_wire::encode_event(&event, &mut frame);
+        self.notify(Events { list: &[event.into()], frames: frame.into() }, refusals);
+    }
+
+    pub(super) fn notify(&mut self, events: Events<'_>, refusals: &Refusals) {
+        if !self.is_closed && self.reply_sink.events(events).is_err() {
             refusals.count(Reason::SlowReader);
             tracing::warn!(
                 "disconnecting session {:#x}, which does not read its events",

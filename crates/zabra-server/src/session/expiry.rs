@@ -7,10 +7,10 @@ use zabra_consensus::Role;
 use zabra_host::task;
 use zabra_host::time::{Instant, sleep, wall_clock_ms};
 use zabra_store::records::{Command, encode_command};
-use zabra_tree::{Caller, Txn};
+use zabra_tree::{CLOSE_SLICE_ZNODES, Caller, Txn};
 
 use crate::Server;
-use crate::session::renewal;
+use crate::session::renewal::{self, Isolation};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -34,21 +34,32 @@ fn term_as_leader(server: &Server) -> Option<u64> {
 pub(crate) async fn watch_sessions(server: Arc<Server>) {
     // One proposal at a time, and out of the way of the sweeps: without a quorum it never returns.
     let mut proposal = task::spawn(async { true });
+    let mut isolation = Isolation::new(Instant::now());
     loop {
         sleep(SWEEP_INTERVAL).await;
+        server.replica.tidy_watches();
         let now = Instant::now();
-        renewal::enforce(&server, now);
+        renewal::enforce(&server, isolation.count(server.silence(), now), now);
         let term = term_as_leader(&server);
         if term.is_some() && server.silence().is_none_or(|silence| silence > MAX_QUORUM_SILENCE) {
             server.replica.deadlines.lock().stand_still(now);
             continue;
         }
         let tree = server.replica.tree();
-        let due = server.replica.deadlines.lock().sweep(term, tree.sessions(), now);
+        let mut due = server.replica.deadlines.lock().sweep(term, tree.sessions(), now);
         let Some(term) = term.filter(|_| !due.is_empty() && proposal.is_finished()) else { continue };
         let mut commands = Vec::new();
+        // The small ones come first, so that the end of a large session delays no lock's release.
+        due.sort_by_key(|(session, _)| tree.ephemeral_count(session.id));
+        let mut ephemerals = 0;
         for (session, txn) in due {
+            if ephemerals >= CLOSE_SLICE_ZNODES {
+                break;
+            }
             if txn == Txn::CloseSession {
+                ephemerals += tree.ephemeral_count(session.id);
+            }
+            if txn == Txn::CloseSession && !session.is_ending {
                 tracing::info!(
                     "expiring session {:#x} after {} ms of silence",
                     session.id,

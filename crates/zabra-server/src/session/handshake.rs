@@ -147,9 +147,10 @@ impl Server {
         let connection = Connection::new(&session, pipeline, address, asked_at);
         let is_still_due = |tree: &Tree| {
             // Between the apply and now, the session may already have moved on or ended.
-            let is_ours =
-                tree.session(session.id).is_some_and(|current| current.connection == session.connection);
-            self.is_serving() != is_read_only && (is_ours || is_read_only)
+            let is_ours = tree
+                .session(session.id)
+                .is_some_and(|current| current.connection == session.connection && !current.is_ending);
+            self.is_serving() != is_read_only && (is_ours || (is_read_only && !tree.is_blank()))
         };
         if !replica.attach_if(&connection, is_still_due) {
             return Err(Refusal::Unavailable);

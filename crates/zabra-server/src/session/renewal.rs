@@ -7,6 +7,7 @@ use hashbrown::HashSet;
 use zabra_host::time::{Instant, sleep, timeout};
 
 use crate::Server;
+use crate::leases::deadlines::MAX_COUNTED_GAP;
 
 /// How often the sessions that were heard from are renewed, when no request is waiting for it.
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(100);
@@ -60,15 +61,34 @@ pub(crate) async fn run(server: Arc<Server>) {
     }
 }
 
+/// For how long a member has been out of touch with a quorum, on a clock that stands still while the member does.
+pub(crate) struct Isolation {
+    length: Duration,
+    counted_at: Instant,
+}
+
+impl Isolation {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self { length: Duration::ZERO, counted_at: now }
+    }
+
+    /// Moves the clock on. `silence` is the true time since the last contact.
+    pub(crate) fn count(&mut self, silence: Option<Duration>, now: Instant) -> Duration {
+        let gap = now - std::mem::replace(&mut self.counted_at, now);
+        self.length = silence.unwrap_or_default().min(self.length + gap.min(MAX_COUNTED_GAP));
+        self.length
+    }
+}
+
 /// Closes the connections whose lease has run out, and all of them if this member is cut off or its tree is in doubt.
-pub(crate) fn enforce(server: &Server, now: Instant) {
+pub(crate) fn enforce(server: &Server, isolation: Duration, now: Instant) {
     if let Some(objection) = server.consensus.objection() {
         if server.is_serving() {
             tracing::error!("not serving clients: {objection}");
         }
         server.stop_serving();
     }
-    if server.is_serving() && server.silence().is_some_and(|silence| silence > server.isolation_timeout()) {
+    if server.is_serving() && isolation > server.isolation_timeout() {
         tracing::warn!("out of touch with a quorum; not serving clients");
         server.stop_serving();
     }

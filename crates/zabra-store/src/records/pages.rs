@@ -5,7 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use zabra_proto as proto;
-use zabra_tree::{AclList, Frozen, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree, TreeBuilder, Version};
+use zabra_tree::{
+    AclList, Extent, Frozen, LARGE_ZNODE_PAGES_VERSION, Lifetime, Meta, Node, PAGE_SLOTS, Session, Tree,
+    TreeBuilder, Version,
+};
 
 use super::replies::{decode_replies, encode_replies};
 use super::{RecordError, decode_acl, encode_acl, invalid, known_kind, require_known};
@@ -14,19 +17,42 @@ use crate::{Page, PageReader, Pages};
 /// Added to the number of a page of sessions to give its key.
 const SESSION_PAGES: u64 = 1 << 32;
 
+/// Added to the slot of a large znode to give the key of its page.
+const LARGE_ZNODE_PAGES: u64 = 2 << 32;
+
+/// A znode whose name and data are this long has a page to itself, so that no page of znodes is much longer than
+/// 512 KiB or than one value.
+const LARGE_ZNODE_BYTES: u64 = 8 << 10;
+
 /// A frozen tree's head and pages. Each page is encoded, and let go of, when it is asked for.
 pub fn encode_tree(frozen: Frozen) -> (Bytes, Pages<'static>) {
-    let head = proto::TreeHead {
-        version: frozen.version,
-        keeps_epoch: frozen.keeps_epoch,
-        zxid: frozen.zxid,
-        digest: frozen.digest,
-    };
-    let nodes = frozen.nodes.into_iter().map(|(number, page)| (u64::from(number), encode_nodes(&page)));
-    let sessions = frozen.sessions.into_iter();
-    let sessions = sessions.map(|(number, page)| (SESSION_PAGES + u64::from(number), encode_sessions(&page)));
-    let pages = nodes.chain(sessions).map(|(key, page)| Ok(Page { key, bytes: page.encode_to_vec().into() }));
-    (head.encode_to_vec().into(), Box::new(pages))
+    let Frozen { extent, zxid, version, keeps_epoch, digest, nodes, sessions } = frozen;
+    let head = proto::TreeHead { version, keeps_epoch, zxid, digest };
+    let nodes = nodes.into_iter().flat_map(move |(number, page)| split_nodes(number, page, version));
+    let sessions = sessions
+        .into_iter()
+        .map(|(number, page)| (SESSION_PAGES + u64::from(number), encode_sessions(&page)));
+    let pages = nodes.chain(sessions).map(|(key, page)| Page { key, bytes: page.encode_to_vec().into() });
+    // Among changes, an empty page says that whatever was stored under its key is gone.
+    let pages = pages.filter(move |page| extent == Extent::Changed || !page.bytes.is_empty());
+    (head.encode_to_vec().into(), Box::new(pages.map(Ok)))
+}
+
+/// The page of the small znodes, and then one for each slot, which is empty unless it holds a large znode.
+fn split_nodes(
+    number: u32,
+    page: Arc<zabra_tree::Page<Node>>,
+    version: Version,
+) -> impl Iterator<Item = (u64, proto::Page)> {
+    let sets_apart = version >= LARGE_ZNODE_PAGES_VERSION;
+    let is_large = move |node: &Node| sets_apart && node.size() >= LARGE_ZNODE_BYTES;
+    let small = encode_nodes(occupied(&page).filter(|(_, node)| !is_large(node)));
+    let first_key = LARGE_ZNODE_PAGES + u64::from(number) * PAGE_SLOTS as u64;
+    let large = (0..PAGE_SLOTS).filter(move |_| sets_apart).map(move |slot| {
+        let node = page[slot].iter().filter(|node| is_large(node));
+        (first_key + slot as u64, encode_nodes(node.map(|node| (0, node))))
+    });
+    std::iter::once((number.into(), small)).chain(large)
 }
 
 /// Builds the tree that `head` and `pages` hold, and checks it against the digest it was stored with.
@@ -64,10 +90,10 @@ fn occupied<T>(page: &zabra_tree::Page<T>) -> impl Iterator<Item = (u32, &T)> {
     (0..).zip(page).filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
 }
 
-fn encode_nodes(page: &zabra_tree::Page<Node>) -> proto::Page {
+fn encode_nodes<'a>(slots: impl Iterator<Item = (u32, &'a Node)>) -> proto::Page {
     let mut acls: Vec<&Arc<AclList>> = Vec::new();
-    let mut nodes = Vec::with_capacity(PAGE_SLOTS);
-    for (slot, node) in occupied(page) {
+    let mut nodes = Vec::new();
+    for (slot, node) in slots {
         let acl = acls.iter().position(|known| Arc::ptr_eq(known, &node.acl)).unwrap_or_else(|| {
             acls.push(&node.acl);
             acls.len() - 1
@@ -109,6 +135,7 @@ fn encode_sessions(page: &zabra_tree::Page<Session>) -> proto::Page {
         earlier_timeout_ms: session.earlier_timeout_ms,
         password: Bytes::copy_from_slice(&session.password),
         connection: session.connection,
+        is_ending: session.is_ending,
         replies: encode_replies(&session.replies),
     });
     proto::Page { sessions: sessions.collect(), ..proto::Page::default() }
@@ -116,8 +143,11 @@ fn encode_sessions(page: &zabra_tree::Page<Session>) -> proto::Page {
 
 fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result<(), RecordError> {
     let slot_of = |slot: u32| {
-        let first = (key % SESSION_PAGES) * PAGE_SLOTS as u64;
-        let whole = u32::try_from(first + u64::from(slot)).ok().filter(|_| (slot as usize) < PAGE_SLOTS);
+        let (first, slots) = match key.checked_sub(LARGE_ZNODE_PAGES) {
+            Some(only) => (only, 1),
+            None => ((key % SESSION_PAGES) * PAGE_SLOTS as u64, PAGE_SLOTS),
+        };
+        let whole = u32::try_from(first + u64::from(slot)).ok().filter(|_| (slot as usize) < slots);
         whole.ok_or_else(|| invalid("a slot lies outside its page"))
     };
     let acls: Vec<Arc<AclList>> =
@@ -149,13 +179,21 @@ fn decode_page(key: u64, page: proto::Page, builder: &mut TreeBuilder) -> Result
         );
     }
     for session in page.sessions {
-        let proto::Session { slot, id, timeout_ms, earlier_timeout_ms, password, connection, replies } =
-            session;
+        let proto::Session {
+            slot,
+            id,
+            timeout_ms,
+            earlier_timeout_ms,
+            password,
+            connection,
+            is_ending,
+            replies,
+        } = session;
         let password = password[..].try_into().map_err(invalid)?;
         let replies = decode_replies(replies)?;
         builder.session(
             slot_of(slot)?,
-            Session { id, timeout_ms, earlier_timeout_ms, password, connection, replies },
+            Session { id, timeout_ms, earlier_timeout_ms, password, connection, is_ending, replies },
         );
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use zabra_host::fs::{Access, Descriptor, Disk, Kind, Table};
+use zabra_host::fs::{Access, Descriptor, Disk, Kind, Space, Table};
 
 use super::executor::{current_machine, wait};
 use super::files::{Contents, FileContents, Inode, Versions};
@@ -252,6 +252,10 @@ impl Disk for Simulated {
 
     fn remove_directory(&self, path: &Path) -> io::Result<()> {
         self.remove_file(path)
+    }
+
+    fn space(&self, _: &Path) -> io::Result<Space> {
+        Ok(Space { free_bytes: 1 << 40, total_bytes: 1 << 40 })
     }
 
     fn table(&self, directory: &Path) -> Option<Box<dyn Table>> {

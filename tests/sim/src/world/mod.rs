@@ -27,7 +27,11 @@ thread_local! {
 
 struct Simulated;
 
-impl Host for Simulated {}
+impl Host for Simulated {
+    fn memory_bytes(&self) -> u64 {
+        16 << 30
+    }
+}
 
 /// Makes the simulator this thread's host. Everything that happens afterwards follows from `seed`.
 pub fn install(seed: u64) {

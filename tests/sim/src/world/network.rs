@@ -273,6 +273,10 @@ impl Stream for SimulatedSocket {
     fn poll_peek(&self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>> {
         with_state(|state| state.read(self.0, context, buffer, false))
     }
+
+    fn leaves_descriptors(&self, _: zabra_host::net::Reserve) -> bool {
+        true
+    }
 }
 
 impl AsyncWrite for SimulatedSocket {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
-use axum::response::Html;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Map, Value, json};
@@ -11,6 +12,7 @@ use zabra_consensus::Role;
 use zabra_types::{Code, Read};
 
 use crate::Server;
+use crate::admin::listings::{self, WatchTotals};
 use crate::admin::status::{Facts, full_version};
 use crate::replica::connection::Connection;
 
@@ -51,16 +53,16 @@ const COMMANDS: [(&[&str], bool, Command); 18] = [
     }),
     (&["voting_view"], true, voting_view),
     (&["watch_summary", "wchs"], true, |server| {
-        let (by_session, by_path, total) = server.watch_lists();
-        json!({ "num_connections": by_session.len(), "num_paths": by_path.len(), "num_total_watches": total })
+        let WatchTotals { connections, paths, watches } = server.watch_totals();
+        json!({ "num_connections": connections, "num_paths": paths, "num_total_watches": watches })
     }),
     (&["watches", "wchc"], true, |server| {
         let visible = |(id, paths): (i64, _)| (id.to_string(), public_paths(server, paths));
-        json!({ "session_id_to_watched_paths": Value::from_iter(server.watch_lists().0.into_iter().map(visible)) })
+        json!({ "session_id_to_watched_paths": Value::from_iter(server.watches_by_session().into_iter().map(visible)) })
     }),
     (&["watches_by_path", "wchp"], true, |server| {
-        let visible = server.watch_lists().1.into_iter().filter(|(path, _)| is_public(server, path));
-        json!({ "path_to_session_ids": Value::from_iter(visible.map(|(path, ids)| (path, Value::from_iter(ids)))) })
+        let visible = server.watches_by_path().into_iter().filter(|(path, _)| is_public(server, path));
+        json!({ "path_to_session_ids": Value::from_iter(visible.map(|(path, ids)| (path.to_string(), Value::from_iter(ids)))) })
     }),
     (&["zabstate"], false, |server| {
         let (peerstate, zabstate) = match server.mode() {
@@ -90,20 +92,30 @@ pub(super) fn routes() -> Router<Arc<Server>> {
 }
 
 /// As in ZooKeeper, trouble is told in the body and the status is always 200.
-async fn run(State(server): State<Arc<Server>>, Path(name): Path<String>) -> Json<Value> {
+async fn run(State(server): State<Arc<Server>>, Path(name): Path<String>) -> Response {
     let Some((names, needs_quorum, command)) =
         COMMANDS.iter().find(|(names, ..)| names.contains(&name.as_str()))
     else {
-        return Json(json!({ "command": name, "error": format!("Unknown command: {name}") }));
+        return Json(json!({ "command": name, "error": format!("Unknown command: {name}") })).into_response();
     };
     if *needs_quorum && !server.is_answering() {
         return Json(
             json!({ "command": names[0], "error": "This ZooKeeper instance is not currently serving requests" }),
-        );
+        ).into_response();
     }
-    let mut answer = command(&server);
-    (answer["command"], answer["error"]) = (names[0].into(), Value::Null);
-    Json(answer)
+    let respond = |server: &Server| {
+        let mut answer = command(server);
+        (answer["command"], answer["error"]) = (names[0].into(), Value::Null);
+        Json(answer).into_response()
+    };
+    if names.iter().any(|name| listings::is_long(name)) {
+        return server
+            .make_listing(respond)
+            .await
+            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+            .into_response();
+    }
+    respond(&server)
 }
 
 /// Facts as JSON, with numbers as numbers.
@@ -121,13 +133,14 @@ fn is_public(server: &Server, path: &str) -> bool {
     let mut lineage = std::iter::successors(Some(path), |path| {
         Some(zabra_types::path::split(path).filter(|_| *path != "/")?.0)
     });
-    lineage.all(|path| {
-        tree.read(&anonymous, &Read::Exists { path: path.to_owned(), watch: false }) != Err(Code::NoAuth)
-    })
+    !tree.is_blank()
+        && lineage.all(|path| {
+            tree.read(&anonymous, &Read::Exists { path: path.to_owned(), watch: false }) != Err(Code::NoAuth)
+        })
 }
 
-fn public_paths(server: &Server, paths: impl IntoIterator<Item = String>) -> Value {
-    paths.into_iter().filter(|path| is_public(server, path)).collect()
+fn public_paths(server: &Server, paths: impl IntoIterator<Item = Arc<str>>) -> Value {
+    paths.into_iter().filter(|path| is_public(server, path)).map(|path| path.to_string()).collect()
 }
 
 fn configuration(server: &Server) -> Value {

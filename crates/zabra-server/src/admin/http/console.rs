@@ -59,7 +59,8 @@ async fn znode(
     State(server): State<Arc<Server>>,
     Query(query): Query<HashMap<String, String>>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
-    if !server.is_serving() {
+    let tree = server.replica.tree();
+    if !server.is_serving() || tree.is_blank() {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "this member is not serving".to_owned()));
     }
     let refused = |code: Code| {
@@ -68,7 +69,6 @@ async fn znode(
     let (path, after) =
         (query.get("path").map_or("/", String::as_str), query.get("after").map_or("", String::as_str));
     let anonymous = server.anonymous_caller().ok_or_else(|| refused(Code::AuthRequired))?;
-    let tree = server.replica.tree();
     let read = tree.read(&anonymous, &Read::Data { path: path.to_owned(), watch: false }).map_err(refused)?;
     let Response::Data { data, stat } = read else { return Err(refused(Code::SystemError)) };
     let mut children: Vec<&str> = tree.names_after(path, after).take(PAGE_NAMES + 1).collect();

@@ -39,7 +39,7 @@ impl Collector for Readings {
         let progress = server.consensus.progress();
         let view = server.consensus.view().borrow().clone();
         let totals = replica.tree().totals();
-        let watches = replica.watch_count();
+        let watches = replica.with_watches(zabra_tree::Watches::count);
         let gauges: [(&str, &str, u64); 14] = [
             ("ready", "1 while in touch with a quorum and serving", server.is_serving().into()),
             ("is_leader", "1 on the leader", (view.role == Role::Leader && server.is_serving()).into()),
@@ -66,7 +66,7 @@ impl Collector for Readings {
             ("znodes", "Znodes", totals.znodes as u64),
             ("ephemerals", "Ephemeral znodes", totals.ephemerals as u64),
             ("data_bytes", "The size of the tree, as its limit counts it", totals.footprint()),
-            ("data_limit_bytes", "The size at which the tree takes no more", replica.settings.max_data_bytes),
+            ("data_limit_bytes", "The size at which the tree takes no more", replica.data_limit()),
         ];
         for (name, help, value) in gauges {
             ConstGauge::new(value as i64).encode(encoder.encode_descriptor(

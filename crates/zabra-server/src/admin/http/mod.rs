@@ -19,7 +19,7 @@ use axum::routing::get;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
-use zabra_host::net::{Listener, serve_connections};
+use zabra_host::net::{Listener, Reserve, Socket, serve_connections};
 use zabra_host::time::timeout;
 
 use crate::Server;
@@ -47,7 +47,10 @@ pub async fn serve_http(server: Arc<Server>, listener: Listener) {
         .layer(middleware::from_fn_with_state(is_private, guard))
         .with_state(server);
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let admit = move |socket, _| {
+    let admit = move |socket: Socket, _| {
+        if !socket.leaves_descriptors(Reserve::ForMembers) {
+            return None;
+        }
         let permit = connections.clone().try_acquire_owned().ok()?;
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);

@@ -1,0 +1,44 @@
+//! Notices that this member's disk is nearly full, while there is still room for the deletes that can empty it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use zabra_host::fs::{Space, disk};
+use zabra_host::task::blocking;
+use zabra_host::time::sleep;
+
+use crate::raft::capacity::limit_of;
+use crate::raft::node::RaftNode;
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+/// The room that is kept for the log and for the writes in flight, unless that is more than a quarter of the disk.
+const RESERVE_BYTES: u64 = 256 << 20;
+
+/// `pending_bytes` are yet to be written to it, by the next checkpoint.
+fn is_nearly_full(Space { free_bytes, total_bytes }: Space, pending_bytes: u64) -> bool {
+    free_bytes < RESERVE_BYTES.min(total_bytes / 4) + pending_bytes
+}
+
+pub(crate) async fn watch(node: Arc<RaftNode>) {
+    loop {
+        let directories = [node.config.data_dir.clone(), node.config.log_dir.clone()];
+        // A disk that cannot say how full it is will report its trouble when it is written to.
+        if let Ok([Ok(data), Ok(log)]) = blocking(move || directories.map(|path| disk().space(&path))).await {
+            let is_full =
+                is_nearly_full(data, node.machine.summary().changed_bytes) || is_nearly_full(log, 0);
+            *node.signals.free_bytes.lock() = Some(data.free_bytes);
+            match (node.signals.is_disk_nearly_full.swap(is_full, Ordering::Relaxed), is_full) {
+                (false, true) => {
+                    tracing::warn!("the disk is nearly full, so writes that add data are refused");
+                    node.machine.limit_data(limit_of(node.capacity()));
+                    node.signals.checkpoint_due.notify_one();
+                }
+                (true, false) => tracing::info!("the disk has room again"),
+                _ => {}
+            }
+        }
+        sleep(INTERVAL).await;
+    }
+}

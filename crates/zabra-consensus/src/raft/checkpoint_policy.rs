@@ -1,0 +1,92 @@
+//! When a checkpoint is due, and when it is written anew to give room back.
+
+use crate::Summary;
+
+/// The least log between checkpoints, by default.
+pub(crate) const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
+
+/// The least log between checkpoints while the disk is nearly full. Only a checkpoint lets the log be purged.
+const SCARCE_CHECKPOINT_BYTES: u64 = 1 << 20;
+
+/// The checkpoint's files stay within so many times the tree. A rebuild needs room for the tree once more.
+const MAX_SIZE_FACTOR: u64 = 3;
+
+/// What decides on the next checkpoint.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Situation {
+    /// The log between checkpoints, if the operator has set it.
+    pub(crate) configured_bytes: Option<u64>,
+    pub(crate) bytes_since_checkpoint: u64,
+    pub(crate) summary: Summary,
+    pub(crate) size: Size,
+    pub(crate) free_bytes: Option<u64>,
+    pub(crate) is_disk_nearly_full: bool,
+}
+
+/// How large the checkpoint's files are.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Size {
+    pub(crate) disk_bytes: u64,
+    /// By how much they were larger than the tree after the last rebuild. Another rebuild would not give that back.
+    pub(crate) overhead_bytes: u64,
+}
+
+impl Situation {
+    pub(crate) fn is_due(&self) -> bool {
+        let log_bytes = match self.configured_bytes {
+            Some(bytes) => bytes,
+            None if self.is_disk_nearly_full => SCARCE_CHECKPOINT_BYTES,
+            // A checkpoint that would write more than twice the log it replaces can wait.
+            None => MIN_CHECKPOINT_BYTES.max(self.summary.changed_bytes / 2),
+        };
+        self.bytes_since_checkpoint >= log_bytes
+            || (self.bytes_since_checkpoint > 0 && self.is_rebuilt_at(self.size.disk_bytes))
+    }
+
+    /// Whether the next checkpoint is a rebuild.
+    pub(crate) fn calls_for_rebuild(&self) -> bool {
+        self.is_rebuilt_at(self.size.disk_bytes + self.summary.changed_bytes)
+    }
+
+    fn is_rebuilt_at(&self, disk_bytes: u64) -> bool {
+        let Summary { stored_bytes, .. } = self.summary;
+        let least =
+            2 * self.configured_bytes.map_or(MIN_CHECKPOINT_BYTES, |bytes| bytes.min(MIN_CHECKPOINT_BYTES));
+        let allowed =
+            least.max(MAX_SIZE_FACTOR * stored_bytes).max(2 * (stored_bytes + self.size.overhead_bytes));
+        disk_bytes > allowed && self.free_bytes.is_none_or(|free| free > 2 * stored_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_is_rebuilt_when_it_outgrows_the_tree_and_there_is_room_to() {
+        // In MiB: the tree, its changes, the files, what a rebuild leaves of them beside the tree, and the free room.
+        for (figures, is_due, is_rebuild) in [
+            ([0, 0, 60, 0, 999], false, false),
+            ([0, 0, 380, 0, 999], true, true),
+            ([100, 10, 250, 0, 999], false, false),
+            ([100, 60, 250, 0, 999], false, true),
+            ([100, 0, 400, 0, 150], false, false),
+            ([1, 0, 90, 80, 999], false, false),
+        ] {
+            let [stored_bytes, changed_bytes, disk_bytes, overhead_bytes, free] =
+                figures.map(|mib: u64| mib << 20);
+            let situation = Situation {
+                bytes_since_checkpoint: 1,
+                summary: Summary { stored_bytes, changed_bytes, ..Summary::default() },
+                size: Size { disk_bytes, overhead_bytes },
+                free_bytes: Some(free),
+                ..Situation::default()
+            };
+            assert_eq!(
+                (situation.is_due(), situation.calls_for_rebuild()),
+                (is_due, is_rebuild),
+                "{figures:?}"
+            );
+        }
+    }
+}
