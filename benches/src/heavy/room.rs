@@ -93,6 +93,8 @@ pub(super) fn full_disk() -> anyhow::Result<()> {
         anyhow::bail!("the writes ended in {refusal:?}")
     };
     println!("  writes are refused after {count} MB");
+    let overwrites = (0..count).map(|number| set_data(&format!("/large-{number}"), noise(VALUE_BYTES)));
+    server.client(0).must_all(overwrites, 1);
     server.client(0).must_all((0..count).map(|number| delete(&format!("/large-{number}"))), 1);
     wait_until("writes to be taken again", || add(0).is_ok());
     bystanders.finish(&mut server)

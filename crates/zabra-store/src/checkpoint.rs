@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use prost::Message;
-use xxhash_rust::xxh3::xxh3_64;
 use zabra_host::fs::{Access, File, disk};
 use zabra_proto::{Head, Manifest, StoredPage};
 
@@ -33,14 +32,22 @@ const SUPERSEDED: &str = "superseded";
 /// sled holds all that one write batch writes in memory, a few times over.
 const WRITE_BATCH_BYTES: usize = 8 << 20;
 
+/// The least that is read before sled is closed and opened again.
+const READ_BATCH_BYTES: usize = 32 << 20;
+
 /// Past about twice this many writes, sled starts a compaction on rayon's global pool.
 const WRITE_BATCH_PAGES: usize = 500;
+
+/// The fewest places that are emptied before sled is closed and opened again.
+const EMPTY_BATCH_PLACES: usize = 32;
 
 /// The newest complete checkpoint in a directory.
 pub struct Checkpoint {
     path: PathBuf,
     head: Option<Head>,
     pages: BTreeMap<u64, StoredPage>,
+    /// The places that the last checkpoint has moved pages away from.
+    vacated: Vec<Vec<u8>>,
     is_closed: bool,
 }
 
@@ -69,7 +76,7 @@ impl Checkpoint {
             None => Manifest::default(),
         };
         let pages = manifest.pages.into_iter().map(|page| (page.key, page)).collect();
-        Ok(Self { path, head: manifest.head, pages, is_closed: false })
+        Ok(Self { path, head: manifest.head, pages, vacated: Vec::new(), is_closed: false })
     }
 
     /// Completes or undoes a [rebuild](Self::rebuild) that was cut short.
@@ -115,17 +122,45 @@ impl Checkpoint {
         zabra_host::fs::length_below(&self.path)
     }
 
-    /// Hands every page, checked, to `reader`.
-    pub fn read<T: Send>(&self, reader: impl FnOnce(PageReader<'_>) -> T + Send) -> Result<T, StoreError> {
+    /// Hands every page, checked, to `reader`, which must stop at the first error.
+    pub fn read<T>(&self, reader: impl FnOnce(PageReader<'_>) -> T) -> Result<T, StoreError> {
         self.require_open()?;
-        let checked = |db: &Database<'_>, stored: &StoredPage| {
+        let mut unread = self.pages.values().peekable();
+        let mut bytes_read = 0;
+        let batches = std::iter::from_fn(|| {
+            unread.peek()?;
+            Some(with_database(&self.path, |db| self.read_batch(db, &mut unread, &mut bytes_read)))
+        });
+        let mut pages = batches.flat_map(|batch| match batch {
+            Ok(pages) => pages.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        Ok(reader(&mut pages))
+    }
+
+    /// sled keeps what it has read until it is closed. Opening it takes longer the more it holds, so the batches grow.
+    fn read_batch<'a>(
+        &self,
+        db: &Database<'_>,
+        unread: &mut impl Iterator<Item = &'a StoredPage>,
+        bytes_read: &mut usize,
+    ) -> Result<Vec<Page>, StoreError> {
+        let end = *bytes_read + READ_BATCH_BYTES.max(*bytes_read / 16);
+        let mut batch = Vec::new();
+        while *bytes_read < end
+            && let Some(stored) = unread.next()
+        {
             let bytes = db.get(&place(stored.key, stored.second_place))?;
-            let bytes = bytes.filter(|bytes| xxh3_64(bytes) == stored.checksum);
+            let page = bytes
+                .map(|bytes| Page { key: stored.key, bytes })
+                .filter(|page| page.checksum() == stored.checksum);
             let missing =
                 || StoreError::damaged(&self.path, format!("page {:#x} is missing or altered", stored.key));
-            Ok(Page { key: stored.key, bytes: bytes.ok_or_else(missing)? })
-        };
-        with_database(&self.path, |db| Ok(reader(&mut self.pages.values().map(|page| checked(db, page)))))
+            let page = page.ok_or_else(missing)?;
+            *bytes_read += page.bytes.len();
+            batch.push(page);
+        }
+        Ok(batch)
     }
 
     /// Stores a checkpoint that differs from the current one in `changed`. Durable when it returns.
@@ -144,7 +179,8 @@ impl Checkpoint {
         // While the new files are incomplete, there must be others that `settle` prefers.
         self.create_if_missing()?;
         let path = self.path.with_extension(REBUILT);
-        let mut rebuilt = Self { path, head: None, pages: BTreeMap::new(), is_closed: false };
+        let mut rebuilt =
+            Self { path, head: None, pages: BTreeMap::new(), vacated: Vec::new(), is_closed: false };
         rebuilt.write(head, BTreeMap::new(), pages)?;
         files::sync_recursively(&rebuilt.path)?;
         files::rename_durably(&self.path, &self.path.with_extension(SUPERSEDED))?;
@@ -202,12 +238,27 @@ impl Checkpoint {
             db.insert(MANIFEST_KEY, &files::seal(MANIFEST_MAGIC, &manifest.encode_to_vec()))
         })?;
         faults::crash_point("checkpoint-committed");
-        let gone: Vec<u64> = self.pages.keys().copied().filter(|key| !kept.contains_key(key)).collect();
+        let gone = self.pages.keys().filter(|key| !kept.contains_key(key));
+        let gone: Vec<Vec<u8>> = gone.flat_map(|&key| [place(key, false), place(key, true)]).collect();
+        let moved = self.pages.values().filter(|&page| kept.get(&page.key).is_some_and(|now| now != page));
+        self.vacated = moved.map(|page| place(page.key, page.second_place)).collect();
         (self.head, self.pages) = (manifest.head, kept);
-        // Emptied rather than removed: page numbers come back, and sled then never has to merge leaves.
-        for keys in gone.chunks(WRITE_BATCH_PAGES / 2) {
-            let mut places = keys.iter().flat_map(|&key| [place(key, false), place(key, true)]);
-            with_database(&self.path, |db| places.try_for_each(|place| db.insert(&place, &[])))?;
+        self.empty(&gone)
+    }
+
+    /// Lets later checkpoints use the room of what the last one has replaced. That takes about as long as writing it did.
+    pub fn empty_vacated_places(&mut self) -> Result<(), StoreError> {
+        self.require_open()?;
+        let vacated = std::mem::take(&mut self.vacated);
+        self.empty(&vacated)
+    }
+
+    /// Emptied rather than removed: page numbers come back, and sled then never has to merge leaves.
+    fn empty(&self, places: &[Vec<u8>]) -> Result<(), StoreError> {
+        // Each may have sled load a leaf of large pages, and keep it until it is closed.
+        let batch_length = (self.pages.len() / 256).clamp(EMPTY_BATCH_PLACES, WRITE_BATCH_PAGES);
+        for batch in places.chunks(batch_length) {
+            with_database(&self.path, |db| batch.iter().try_for_each(|place| db.insert(place, &[])))?;
         }
         Ok(())
     }

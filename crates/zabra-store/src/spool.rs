@@ -6,6 +6,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use zabra_host::fs::TemporaryPath;
@@ -48,16 +49,19 @@ pub struct Spool {
     directory: PathBuf,
     checkpoint: Arc<Mutex<Checkpoint>>,
     transfers: Mutex<Vec<Arc<TemporaryPath>>>,
+    /// Whether the pages have been listed since the last transfer began. The first release never asks for them.
+    is_listed: AtomicBool,
 }
 
 impl Spool {
     /// A spool in an empty `directory`, for the member that has this checkpoint.
     pub fn new(directory: PathBuf, checkpoint: Arc<Mutex<Checkpoint>>) -> Self {
-        Self { directory, checkpoint, transfers: Mutex::default() }
+        Self { directory, checkpoint, transfers: Mutex::default(), is_listed: AtomicBool::new(false) }
     }
 
     /// The pages that need not be sent.
     pub fn known_pages(&self, progress: &(dyn Fn() + Sync)) -> Checksums {
+        self.is_listed.store(true, Ordering::Relaxed);
         let mut known = Checksums::new();
         let transfers = self.transfers.lock().clone();
         for transfer in transfers.iter().rev() {
@@ -80,6 +84,9 @@ impl Spool {
     pub fn begin_transfer(&self) -> Arc<TemporaryPath> {
         let transfer = Arc::new(TemporaryPath::inside(&self.directory));
         let mut transfers = self.transfers.lock();
+        if !self.is_listed.swap(false, Ordering::Relaxed) {
+            transfers.clear();
+        }
         if transfers.len() == MAX_TRANSFERS {
             transfers.remove(0);
         }

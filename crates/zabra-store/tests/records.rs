@@ -256,6 +256,51 @@ fn only_version_2_stores_the_timeout_from_before_a_resume() {
 }
 
 #[test]
+fn only_version_2_gives_a_large_znode_a_page_of_its_own() {
+    for (version, page_count) in [(1, 1), (2, 3)] {
+        let mut tree = Tree::default();
+        tree.raise_version(version);
+        let open = Txn::OpenSession { timeout_ms: 1000, password: [0; 16] };
+        tree.apply(&Caller::default(), 0, open, &mut Vec::new()).unwrap();
+        let caller = Caller { session: tree.zxid(), ..Caller::default() };
+        for path in ["/a", "/b"] {
+            let large =
+                Create { data: Some(vec![7; 8 << 10].into()), ..znode(path, NodeKind::Persistent, false) };
+            tree.apply(&caller, 0, Txn::Write(Op::Create(large)), &mut Vec::new()).unwrap();
+        }
+        let (head, pages) = encode_tree(tree.freeze(Extent::Whole));
+        let pages: Vec<Page> = pages.map(Result::unwrap).collect();
+        // One more page holds the session.
+        assert_eq!(pages.len(), page_count + 1);
+        assert_eq!(load(head, pages).unwrap().digest(), tree.digest());
+    }
+}
+
+#[test]
+fn a_session_that_is_ending_stays_over_through_a_checkpoint_and_version_1_ends_it_at_once() {
+    for (version, first_outcome) in [(1, Outcome::Closed), (2, Outcome::Ending)] {
+        let mut tree = Tree::default();
+        tree.raise_version(version);
+        let open = Txn::OpenSession { timeout_ms: 1000, password: [0; 16] };
+        tree.apply(&Caller::default(), 0, open, &mut Vec::new()).unwrap();
+        let caller = Caller { session: tree.zxid(), ..Caller::default() };
+        let apply = |tree: &mut Tree, txn| tree.apply(&caller, 0, txn, &mut Vec::new());
+        let create = || Txn::Write(Op::Create(znode("/e", NodeKind::Ephemeral, true)));
+        (0..=zabra_tree::CLOSE_SLICE_ZNODES).for_each(|_| _ = apply(&mut tree, create()).unwrap());
+        assert_eq!(apply(&mut tree, Txn::CloseSession), Ok(first_outcome));
+
+        let (head, pages) = encode_tree(tree.freeze(Extent::Whole));
+        let mut tree = load(head, pages.map(Result::unwrap).collect()).unwrap();
+
+        let resume = Txn::ResumeSession { timeout_ms: 1000, password: vec![0; 16], holder: 0 };
+        assert_eq!(apply(&mut tree, resume), Err(Code::SessionExpired));
+        assert_eq!(apply(&mut tree, create()), Err(Code::SessionExpired));
+        _ = apply(&mut tree, Txn::CloseSession);
+        assert_eq!((tree.totals().sessions, tree.totals().ephemerals), (0, 0));
+    }
+}
+
+#[test]
 fn a_mangled_page_is_refused_or_gives_the_same_znodes() {
     let (mut random, mut replica) = (fuzzer(), Replica::of(Tree::default()));
     writes().into_iter().for_each(|txn| drop(replica.apply(txn)));

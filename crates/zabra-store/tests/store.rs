@@ -270,6 +270,44 @@ fn an_interrupted_checkpoint_leaves_the_previous_one_whole() {
 }
 
 #[test]
+fn a_page_that_has_not_changed_is_not_written_again() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = open(directory.path()).unwrap();
+    let noise = || std::iter::repeat_with(|| fastrand::u8(..)).take(100_000).collect::<Vec<u8>>();
+    let mut all: Vec<(u64, Vec<u8>)> = (0..64).map(|key| (key, noise())).collect();
+    store.checkpoint.update(head(1), pages(&all)).unwrap();
+    let before = store.checkpoint.disk_bytes();
+    all[30].1 = noise();
+    store.checkpoint.update(head(2), pages(&all)).unwrap();
+    assert!(store.checkpoint.disk_bytes() < before + before / 4);
+    assert!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap() == all);
+}
+
+#[test]
+fn a_rebuild_that_is_cut_short_leaves_the_old_checkpoint_or_the_new_one() {
+    let versions = [vec![(1, vec![1])], vec![(2, vec![2])]];
+    // Where the old files and the new ones are at each step, and which of them count.
+    for (names, current) in [
+        (["checkpoint", "checkpoint.rebuilt"], 0),
+        (["checkpoint.superseded", "checkpoint.rebuilt"], 1),
+        (["checkpoint.superseded", "checkpoint"], 1),
+    ] {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name: &str| directory.path().join("zabra").join(name);
+        for (number, version) in versions.iter().enumerate() {
+            open(directory.path()).unwrap().checkpoint.rebuild(head(1), pages(version)).unwrap();
+            fs::rename(path("checkpoint"), path(&number.to_string())).unwrap();
+        }
+        (0..2).for_each(|number| fs::rename(path(&number.to_string()), path(names[number])).unwrap());
+
+        let store = open(directory.path()).unwrap();
+
+        assert_eq!(store.checkpoint.read(|pages| contents(pages)).unwrap().unwrap(), versions[current]);
+        assert!(!path("checkpoint.rebuilt").exists() && !path("checkpoint.superseded").exists());
+    }
+}
+
+#[test]
 fn a_checkpoint_survives_a_crash_while_sled_opens() {
     let (directory, stored) = (tempfile::tempdir().unwrap(), [(1, vec![1; 50])]);
     open(directory.path()).unwrap().checkpoint.update(head(1), pages(&stored)).unwrap();

@@ -8,6 +8,9 @@ pub(crate) const MIN_CHECKPOINT_BYTES: u64 = 32 << 20;
 /// The least log between checkpoints while the disk is nearly full. Only a checkpoint lets the log be purged.
 const SCARCE_CHECKPOINT_BYTES: u64 = 1 << 20;
 
+/// It is also due once it would write this much, since small writes can change many pages.
+const SCARCE_CHANGED_BYTES: u64 = 16 << 20;
+
 /// The checkpoint's files stay within so many times the tree. A rebuild needs room for the tree once more.
 const MAX_SIZE_FACTOR: u64 = 3;
 
@@ -35,6 +38,7 @@ impl Situation {
     pub(crate) fn is_due(&self) -> bool {
         let log_bytes = match self.configured_bytes {
             Some(bytes) => bytes,
+            None if self.is_disk_nearly_full && self.summary.changed_bytes > SCARCE_CHANGED_BYTES => 1,
             None if self.is_disk_nearly_full => SCARCE_CHECKPOINT_BYTES,
             // A checkpoint that would write more than twice the log it replaces can wait.
             None => MIN_CHECKPOINT_BYTES.max(self.summary.changed_bytes / 2),

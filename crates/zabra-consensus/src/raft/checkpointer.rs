@@ -119,8 +119,13 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
                 return Ok(());
             }
             let Contents::WholeTree { stored_bytes } = contents else {
-                return Ok(checkpoint.update(head, pages)?);
+                checkpoint.update(head, pages)?;
+                if checkpointer.signals.is_disk_nearly_full.load(Ordering::Relaxed) {
+                    checkpoint.empty_vacated_places()?;
+                }
+                return Ok(());
             };
+            tracing::info!("rebuilding the checkpoint, to give room back");
             checkpoint.rebuild(head, pages)?;
             let overhead_bytes = checkpoint.disk_bytes().saturating_sub(stored_bytes);
             checkpointer.size.lock().overhead_bytes = overhead_bytes;

@@ -1,10 +1,11 @@
 //! The leader's side of a snapshot. A transfer may take any time, and fails only when its receiver shows no progress.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tonic::{Code, Status};
-use zabra_host::time::{Instant, sleep};
+use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::{self as proto, Nothing};
 use zabra_store::leave_out_known;
 
@@ -39,14 +40,29 @@ impl Sender<'_> {
         let request = peer.request(Nothing {});
         let known = match self.while_progressing(index, peer.client.list_pages(request)).await {
             Ok(list) => list.into_inner().checksums,
-            // The first release does not tell of its progress either, so only keep-alive pings can find a dead link.
             Err(status) if status.code() == Code::Unimplemented => {
-                return self.transfer(Lane::Bulk, vote, image).await;
+                return self.send_to_first_release(index, vote, image).await;
             }
             Err(status) => return Err(status),
         };
         let abridged = Image { pages: leave_out_known(image.pages, known), ..image };
         self.while_progressing(index, self.transfer(Lane::Snapshot, vote, abridged)).await
+    }
+
+    /// That release does not tell of its progress either, so it has the benefit of the doubt while keep-alive pings pass.
+    async fn send_to_first_release(
+        &self,
+        index: u64,
+        vote: proto::Vote,
+        image: Image,
+    ) -> Result<proto::Vote, Status> {
+        let mut transfer = pin!(self.transfer(Lane::Bulk, vote, image));
+        loop {
+            if let Ok(outcome) = timeout(POLL_INTERVAL, &mut transfer).await {
+                return outcome;
+            }
+            self.signals.log_holds.renew(self.raft_id, index, Instant::now());
+        }
     }
 
     async fn transfer(&self, lane: Lane, vote: proto::Vote, image: Image) -> Result<proto::Vote, Status> {

@@ -72,7 +72,8 @@ impl Server {
             line.send(1, Request::CloseSession);
             running.await;
         }
-        self.is_serving() && self.replica.tree().session(request.session).is_none()
+        let tree = self.replica.tree();
+        self.is_serving() && !tree.is_blank() && tree.session(request.session).is_none()
     }
 
     /// Attaches a client in this process, which to ACLs is at 127.0.0.1. The future must run for as long as

@@ -43,6 +43,8 @@ struct Run {
     frames: Vec<u8>,
     /// The places from which on events need the right to read under this ACL, or under none.
     guards: Vec<(usize, Option<Arc<AclList>>)>,
+    /// Each ACL among the guards, once, by its address.
+    acls: HashMap<usize, Arc<AclList>>,
 }
 
 impl Run {
@@ -52,6 +54,7 @@ impl Run {
         };
         if !self.guards.last().is_some_and(is_guarded_alike) {
             self.guards.push((self.events.len(), acl.cloned()));
+            self.acls.extend(acl.map(|acl| (Arc::as_ptr(acl).addr(), acl.clone())));
         }
         zabra_wire::encode_event(event, &mut self.frames);
         self.ends.push(self.frames.len());
@@ -60,17 +63,24 @@ impl Run {
     }
 
     /// The parts of `places` that `caller` may be told of.
-    fn readable(&self, places: Range<usize>, caller: &Caller) -> impl Iterator<Item = Range<usize>> {
+    fn readable(&self, places: Range<usize>, caller: &Caller) -> Vec<Range<usize>> {
+        let may_read = |acl: &Arc<AclList>| acl.allows(caller, Permissions::READ);
+        if self.acls.len() <= places.len() && self.acls.values().all(may_read) {
+            return vec![places];
+        }
         let first_guard = self.guards.partition_point(|&(start, _)| start <= places.start) - 1;
-        let parts = (first_guard..self.guards.len()).map(move |guard| {
-            let (start, acl) = &self.guards[guard];
+        let mut parts: Vec<Range<usize>> = Vec::new();
+        for (guard, (start, acl)) in self.guards.iter().enumerate().skip(first_guard) {
             let end = self.guards.get(guard + 1).map_or(usize::MAX, |&(next, _)| next);
-            (places.start.max(*start)..places.end.min(end), acl)
-        });
+            let part = places.start.max(*start)..places.end.min(end);
+            match parts.last_mut() {
+                _ if part.is_empty() => break,
+                _ if !acl.as_ref().is_none_or(may_read) => {}
+                Some(last) if last.end == part.start => last.end = part.end,
+                _ => parts.push(part),
+            }
+        }
         parts
-            .take_while(|(part, _)| !part.is_empty())
-            .filter(|(_, acl)| acl.as_ref().is_none_or(|acl| acl.allows(caller, Permissions::READ)))
-            .map(|(part, _)| part)
     }
 }
 
@@ -162,7 +172,7 @@ impl Sealed {
             Events { frames: self.frames[run].slice(start..ends[places.end - 1]), list: &events[places] }
         };
         let readable = |(run, places): (usize, Range<usize>)| {
-            self.runs[run].readable(places, caller).map(move |part| events_at(run, part))
+            self.runs[run].readable(places, caller).into_iter().map(move |part| events_at(run, part))
         };
         self.stretches(&self.audience[&connection]).into_iter().flat_map(readable).collect()
     }

@@ -93,8 +93,9 @@ pub(crate) fn enforce(server: &Server, isolation: Duration, now: Instant) {
         server.stop_serving();
     }
     let connections = server.replica.connections();
+    // A client that waits for the end of its own session has no lease left to lose.
     connections
         .values()
-        .filter(|connection| connection.lease.has_run_out(now))
+        .filter(|connection| connection.lease.has_run_out(now) && !connection.pipeline.lock().awaits_end)
         .for_each(|connection| connection.close());
 }

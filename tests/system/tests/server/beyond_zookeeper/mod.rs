@@ -8,6 +8,7 @@ mod doors;
 mod environment;
 mod founding;
 mod healing;
+mod heavy_work;
 mod http;
 mod limits;
 #[path = "../../support/load.rs"]
