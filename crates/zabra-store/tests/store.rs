@@ -356,8 +356,9 @@ fn a_flipped_bit_in_sled_gives_the_same_pages_or_damage() {
 #[test]
 fn damage_that_stops_a_checkpoint_is_found_at_the_next_start() {
     let (mut random, mut stopped) = (fastrand::Rng::with_seed(4), 0);
-    let stored: Vec<(u64, Vec<u8>)> =
-        (0..20).map(|key| (key, (0..300).map(|_| random.u8(..)).collect())).collect();
+    let mut fresh = || -> Vec<(u64, Vec<u8>)> {
+        (0..20).map(|key| (key, (0..300).map(|_| random.u8(..)).collect())).collect()
+    };
     let start = |directory: &Path| {
         let store = open(directory)?;
         store.checkpoint.read(|pages| contents(pages))?.map(|_| store)
@@ -366,7 +367,7 @@ fn damage_that_stops_a_checkpoint_is_found_at_the_next_start() {
         // Two checkpoints leave spare places, which a start has no need to read.
         let directory = tempfile::tempdir().unwrap();
         let mut store = open(directory.path()).unwrap();
-        (1..3).for_each(|index| store.checkpoint.update(head(index), pages(&stored)).unwrap());
+        (1..3).for_each(|index| store.checkpoint.update(head(index), pages(&fresh())).unwrap());
         drop(store);
         let slabs = files_below(&directory.path().join("zabra/checkpoint/slabs"));
         let largest = slabs.iter().max_by_key(|slab| fs::metadata(slab).unwrap().len()).unwrap();
@@ -376,7 +377,7 @@ fn damage_that_stops_a_checkpoint_is_found_at_the_next_start() {
         fs::write(largest, bytes).unwrap();
 
         let update =
-            start(directory.path()).map(|mut store| store.checkpoint.update(head(3), pages(&stored)));
+            start(directory.path()).map(|mut store| store.checkpoint.update(head(3), pages(&fresh())));
         if let Ok(Err(_)) = update {
             stopped += 1;
             assert!(matches!(start(directory.path()), Err(StoreError::Damaged { .. })), "round {round}");

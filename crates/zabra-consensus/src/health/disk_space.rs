@@ -1,7 +1,6 @@
 //! Notices that this member's disk is nearly full, while there is still room for the deletes that can empty it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use zabra_host::fs::{Space, disk};
@@ -28,12 +27,15 @@ pub(crate) async fn watch(node: Arc<RaftNode>) {
         if let Ok([Ok(data), Ok(log)]) = blocking(move || directories.map(|path| disk().space(&path))).await {
             let is_full =
                 is_nearly_full(data, node.machine.summary().changed_bytes) || is_nearly_full(log, 0);
-            *node.signals.free_bytes.lock() = Some(data.free_bytes);
-            match (node.signals.is_disk_nearly_full.swap(is_full, Ordering::Relaxed), is_full) {
+            let was_full = node.signals.situation().is_disk_nearly_full;
+            node.signals.update_situation(|situation| {
+                situation.free_bytes = Some(data.free_bytes);
+                situation.is_disk_nearly_full = is_full;
+            });
+            match (was_full, is_full) {
                 (false, true) => {
                     tracing::warn!("the disk is nearly full, so writes that add data are refused");
                     node.machine.limit_data(limit_of(node.capacity()));
-                    node.signals.checkpoint_due.notify_one();
                 }
                 (true, false) => tracing::info!("the disk has room again"),
                 _ => {}

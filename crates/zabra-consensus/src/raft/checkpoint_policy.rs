@@ -21,17 +21,19 @@ pub(crate) struct Situation {
     pub(crate) configured_bytes: Option<u64>,
     pub(crate) bytes_since_checkpoint: u64,
     pub(crate) summary: Summary,
-    pub(crate) size: Size,
+    /// How large the checkpoint's files are.
+    pub(crate) disk_bytes: u64,
+    pub(crate) last_rebuild: Rebuild,
+    /// What the checkpoint's disk has free, once that is known.
     pub(crate) free_bytes: Option<u64>,
     pub(crate) is_disk_nearly_full: bool,
 }
 
-/// How large the checkpoint's files are.
+/// How large the tree was at a rebuild, and how large the files were after it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Size {
+pub(crate) struct Rebuild {
+    pub(crate) stored_bytes: u64,
     pub(crate) disk_bytes: u64,
-    /// By how much they were larger than the tree after the last rebuild. Another rebuild would not give that back.
-    pub(crate) overhead_bytes: u64,
 }
 
 impl Situation {
@@ -44,20 +46,22 @@ impl Situation {
             None => MIN_CHECKPOINT_BYTES.max(self.summary.changed_bytes / 2),
         };
         self.bytes_since_checkpoint >= log_bytes
-            || (self.bytes_since_checkpoint > 0 && self.is_rebuilt_at(self.size.disk_bytes))
+            || (self.bytes_since_checkpoint > 0 && self.is_rebuilt_at(self.disk_bytes))
     }
 
     /// Whether the next checkpoint is a rebuild.
     pub(crate) fn calls_for_rebuild(&self) -> bool {
-        self.is_rebuilt_at(self.size.disk_bytes + self.summary.changed_bytes)
+        self.is_rebuilt_at(self.disk_bytes + self.summary.changed_bytes)
     }
 
     fn is_rebuilt_at(&self, disk_bytes: u64) -> bool {
         let Summary { stored_bytes, .. } = self.summary;
         let least =
             2 * self.configured_bytes.map_or(MIN_CHECKPOINT_BYTES, |bytes| bytes.min(MIN_CHECKPOINT_BYTES));
-        let allowed =
-            least.max(MAX_SIZE_FACTOR * stored_bytes).max(2 * (stored_bytes + self.size.overhead_bytes));
+        // Until the tree has shrunk, another rebuild would leave about as much as the last one did.
+        let has_shrunk = stored_bytes < self.last_rebuild.stored_bytes / 2;
+        let irreducible = if has_shrunk { 0 } else { self.last_rebuild.disk_bytes };
+        let allowed = least.max(MAX_SIZE_FACTOR * stored_bytes).max(irreducible * 3 / 2);
         disk_bytes > allowed && self.free_bytes.is_none_or(|free| free > 2 * stored_bytes)
     }
 }
@@ -68,7 +72,7 @@ mod tests {
 
     #[test]
     fn a_checkpoint_is_rebuilt_when_it_outgrows_the_tree_and_there_is_room_to() {
-        // In MiB: the tree, its changes, the files, what a rebuild leaves of them beside the tree, and the free room.
+        // In MiB: the tree, its changes, the files, the files after a rebuild at a tree of 2 MiB, and the free room.
         for (figures, is_due, is_rebuild) in [
             ([0, 0, 60, 0, 999], false, false),
             ([0, 0, 380, 0, 999], true, true),
@@ -76,13 +80,15 @@ mod tests {
             ([100, 60, 250, 0, 999], false, true),
             ([100, 0, 400, 0, 150], false, false),
             ([1, 0, 90, 80, 999], false, false),
+            ([0, 0, 90, 80, 999], true, true),
         ] {
-            let [stored_bytes, changed_bytes, disk_bytes, overhead_bytes, free] =
+            let [stored_bytes, changed_bytes, disk_bytes, rebuilt_bytes, free] =
                 figures.map(|mib: u64| mib << 20);
             let situation = Situation {
                 bytes_since_checkpoint: 1,
                 summary: Summary { stored_bytes, changed_bytes, ..Summary::default() },
-                size: Size { disk_bytes, overhead_bytes },
+                disk_bytes,
+                last_rebuild: Rebuild { stored_bytes: 2 << 20, disk_bytes: rebuilt_bytes },
                 free_bytes: Some(free),
                 ..Situation::default()
             };

@@ -10,7 +10,7 @@ use zabra_host::time::Instant;
 use zabra_proto::Head;
 use zabra_store::{Checkpoint, StoreError, faults};
 
-use crate::raft::checkpoint_policy::Size;
+use crate::raft::checkpoint_policy::Rebuild;
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::{Image, Snapshot};
 use crate::raft::types::Types;
@@ -36,7 +36,6 @@ pub(crate) struct Checkpointer {
     pub(crate) machine: Arc<dyn Machine>,
     pub(crate) signals: Arc<Signals>,
     checkpoint: Arc<Mutex<Checkpoint>>,
-    pub(crate) size: Mutex<Size>,
 }
 
 impl Checkpointer {
@@ -45,8 +44,9 @@ impl Checkpointer {
         checkpoint: Arc<Mutex<Checkpoint>>,
         signals: Arc<Signals>,
     ) -> Self {
-        let size = Mutex::new(Size { disk_bytes: checkpoint.lock().disk_bytes(), overhead_bytes: 0 });
-        Self { machine, signals, checkpoint, size }
+        let disk_bytes = checkpoint.lock().disk_bytes();
+        signals.update_situation(|situation| situation.disk_bytes = disk_bytes);
+        Self { machine, signals, checkpoint }
     }
 
     /// Makes `image` the checkpoint, and then the machine's state.
@@ -76,7 +76,7 @@ impl Checkpointer {
             let mut checkpoint = checkpointer.checkpoint.lock();
             work(&checkpointer, &mut checkpoint, Image { head, pages })?;
             let disk_bytes = checkpoint.disk_bytes();
-            checkpointer.size.lock().disk_bytes = disk_bytes;
+            checkpointer.signals.update_situation(|situation| situation.disk_bytes = disk_bytes);
             Ok(())
         };
         let result =
@@ -120,15 +120,15 @@ impl RaftSnapshotBuilder<Types> for PendingCheckpoint {
             }
             let Contents::WholeTree { stored_bytes } = contents else {
                 checkpoint.update(head, pages)?;
-                if checkpointer.signals.is_disk_nearly_full.load(Ordering::Relaxed) {
+                if checkpointer.signals.situation().is_disk_nearly_full {
                     checkpoint.empty_vacated_places()?;
                 }
                 return Ok(());
             };
             tracing::info!("rebuilding the checkpoint, to give room back");
             checkpoint.rebuild(head, pages)?;
-            let overhead_bytes = checkpoint.disk_bytes().saturating_sub(stored_bytes);
-            checkpointer.size.lock().overhead_bytes = overhead_bytes;
+            let rebuild = Rebuild { stored_bytes, disk_bytes: checkpoint.disk_bytes() };
+            checkpointer.signals.update_situation(|situation| situation.last_rebuild = rebuild);
             Ok(())
         };
         let started = Instant::now();

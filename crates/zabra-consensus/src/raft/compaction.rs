@@ -23,8 +23,11 @@ const HELD_LOG_FACTOR: u64 = 3;
 pub(crate) async fn request_checkpoints(node: Arc<RaftNode>) {
     loop {
         node.signals.checkpoint_due.notified().await;
-        _ = node.raft.trigger().snapshot().await;
-        sleep(CHECKPOINT_REQUEST_INTERVAL).await;
+        // Raft ignores a request while it is at work on a checkpoint.
+        while node.signals.situation().is_due() {
+            _ = node.raft.trigger().snapshot().await;
+            sleep(CHECKPOINT_REQUEST_INTERVAL).await;
+        }
     }
 }
 

@@ -100,7 +100,7 @@ impl RaftNode {
         proto::Capacity {
             raft_id: self.identity.raft_id,
             max_data_bytes: self.machine.max_data_bytes(),
-            is_disk_nearly_full: self.signals.is_disk_nearly_full.load(Ordering::Relaxed),
+            is_disk_nearly_full: self.signals.situation().is_disk_nearly_full,
         }
     }
 

@@ -8,6 +8,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::failure::Alarm;
 use crate::raft::acknowledgements::Acknowledgements;
+use crate::raft::checkpoint_policy::Situation;
 use crate::raft::digests::Digests;
 use crate::raft::log_holds::LogHolds;
 use crate::raft::stream_cuts::StreamCuts;
@@ -20,6 +21,7 @@ pub(crate) struct Signals {
     pub(crate) alarm: Alarm,
     /// The index after the last one applied.
     pub(crate) applied_end: watch::Sender<u64>,
+    pub(crate) situation: Mutex<Situation>,
     pub(crate) checkpoint_due: Notify,
     pub(crate) digests: Digests,
     /// In words, a claim by another ensemble that keeps this member from serving.
@@ -30,9 +32,6 @@ pub(crate) struct Signals {
     pub(crate) log_holds: LogHolds,
     /// It grows while a snapshot arrives or is being installed.
     pub(crate) snapshot_progress: AtomicU64,
-    /// What the disk of the checkpoint has free, once that is known.
-    pub(crate) free_bytes: Mutex<Option<u64>>,
-    pub(crate) is_disk_nearly_full: AtomicBool,
     pub(crate) sync_latency: Histogram,
     pub(crate) longest_sync: RecentMaximum,
     pub(crate) checkpoint_latency: Histogram,
@@ -53,6 +52,20 @@ impl Signals {
     pub(crate) fn objection(&self) -> Option<String> {
         let failure = self.alarm.first().map(|failure| failure.to_string());
         failure.or_else(|| self.rival.lock().clone()).or_else(|| self.digests.objection())
+    }
+
+    /// What decides on the next checkpoint.
+    pub(crate) fn situation(&self) -> Situation {
+        *self.situation.lock()
+    }
+
+    /// Changes that, and asks for a checkpoint if one is then due.
+    pub(crate) fn update_situation(&self, change: impl FnOnce(&mut Situation)) {
+        let mut situation = self.situation.lock();
+        change(&mut situation);
+        if situation.is_due() {
+            self.checkpoint_due.notify_one();
+        }
     }
 
     pub(crate) fn count_snapshot_progress(&self) {

@@ -15,7 +15,6 @@ use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, Pages};
 
 use crate::proposals::deduplication;
-use crate::raft::checkpoint_policy::Situation;
 use crate::raft::checkpointer::{Checkpointer, Contents, PendingCheckpoint};
 use crate::raft::convert::Convert;
 use crate::raft::signals::Signals;
@@ -37,7 +36,6 @@ pub(crate) struct StateMachine {
     /// The machine as of `meta`.
     summary: Summary,
     last_batches: BTreeMap<RaftId, BatchNumber>,
-    checkpoint_bytes: Option<u64>,
     bytes_since_checkpoint: u64,
 }
 
@@ -52,6 +50,7 @@ impl StateMachine {
         checkpoint_bytes: Option<u64>,
     ) -> Self {
         let head = checkpoint.lock().head().cloned().unwrap_or_default();
+        signals.update_situation(|situation| situation.configured_bytes = checkpoint_bytes);
         let mut state = Self {
             checkpointer: Arc::new(Checkpointer::new(machine, checkpoint, signals)),
             proposals,
@@ -59,7 +58,6 @@ impl StateMachine {
             meta: meta_of(&head),
             summary: Summary::default(),
             last_batches: head.last_batches,
-            checkpoint_bytes,
             bytes_since_checkpoint: 0,
         };
         state.record_digest();
@@ -178,21 +176,10 @@ impl StateMachine {
         if let Some(LogId { index, .. }) = self.meta.last_log_id {
             signals.applied_end.send_replace(index + 1);
         }
-        if self.situation().is_due() {
-            signals.checkpoint_due.notify_one();
-        }
-    }
-
-    fn situation(&self) -> Situation {
-        let signals = &self.checkpointer.signals;
-        Situation {
-            configured_bytes: self.checkpoint_bytes,
-            bytes_since_checkpoint: self.bytes_since_checkpoint,
-            summary: self.summary,
-            size: *self.checkpointer.size.lock(),
-            free_bytes: *signals.free_bytes.lock(),
-            is_disk_nearly_full: signals.is_disk_nearly_full.load(Ordering::Relaxed),
-        }
+        signals.update_situation(|situation| {
+            situation.bytes_since_checkpoint = self.bytes_since_checkpoint;
+            situation.summary = self.summary;
+        });
     }
 }
 
@@ -233,11 +220,13 @@ impl RaftStateMachine<Types> for StateMachine {
     async fn get_snapshot_builder(&mut self) -> PendingCheckpoint {
         let machine = &self.checkpointer.machine;
         let changes = machine.freeze_changes();
-        let (contents, frozen) = match self.situation().calls_for_rebuild() {
+        let (contents, frozen) = match self.checkpointer.signals.situation().calls_for_rebuild() {
             true => (Contents::WholeTree { stored_bytes: self.summary.stored_bytes }, machine.freeze()),
             false => (Contents::Changes, changes),
         };
         self.bytes_since_checkpoint = 0;
+        self.summary = machine.summary();
+        self.publish();
         let image = Mutex::new(Some(self.image(frozen)));
         PendingCheckpoint { checkpointer: self.checkpointer.clone(), contents, image }
     }
