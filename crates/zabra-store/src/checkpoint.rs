@@ -56,6 +56,17 @@ fn place(key: u64, second_place: bool) -> Vec<u8> {
     [[u8::from(second_place)].as_slice(), &key.to_be_bytes()].concat()
 }
 
+/// Finds the damage that a write has come upon, if it is still there.
+fn check_everything(path: &Path) -> Result<(), StoreError> {
+    // sled cannot be closed after such a write, so it keeps its lock for as long as the process lives.
+    let directory = File::open(path, Access::Read).at(path)?;
+    if !directory.try_lock().at(path)? {
+        return Err(StoreError::damaged(path, "a write has come upon damage in it"));
+    }
+    directory.unlock().at(path)?;
+    with_database(path, |db| db.read_everything())
+}
+
 impl Checkpoint {
     /// Reads the manifest at `path`. A directory that does not exist holds no checkpoint yet.
     pub(crate) fn open(path: PathBuf) -> Result<Self, StoreError> {
@@ -63,12 +74,12 @@ impl Checkpoint {
         if files::exists(&path)? {
             // A killed process may have left writes in the page cache, and sled is about to build on them.
             files::sync_recursively(&path)?;
-            sealed = with_database(&path, |db| db.get(MANIFEST_KEY))?;
             let suspect = path.join(SUSPECT_FILE);
             if files::exists(&suspect)? {
-                with_database(&path, |db| db.read_everything())?;
+                check_everything(&path)?;
                 disk().remove_file(&suspect).at(&suspect)?;
             }
+            sealed = with_database(&path, |db| db.get(MANIFEST_KEY))?;
         }
         let manifest = match sealed {
             Some(sealed) => Manifest::decode(files::unseal(MANIFEST_MAGIC, &sealed, &path)?)

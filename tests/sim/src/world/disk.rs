@@ -325,6 +325,10 @@ impl Descriptor for OpenFile {
     }
 
     fn try_lock(&self) -> io::Result<bool> {
+        // Only sled locks a directory, and what stands in for it does not.
+        if matches!(*self.inode.lock(), Contents::Directory(_)) {
+            return Ok(true);
+        }
         self.with(Call::Read, |file| Ok(!std::mem::replace(&mut file.is_locked, true)))
     }
 
