@@ -53,7 +53,6 @@ fn prospect(own: RaftId, peer_infos: &[PeerInfo]) -> Prospect {
     let last_entry = |peer_info: &&PeerInfo| peer_info.last_log_id.map(|last| (last.term, last.index));
     let Some(foremost) = peer_infos.iter().max_by_key(last_entry) else { return Prospect::Dim };
     let voters = &foremost.settled_voters;
-    // These voters may not be committed yet. But if half of them have that entry, no leader can be elected without it.
     let agrees =
         |peer_info: &&PeerInfo| voters.contains(&peer_info.raft_id) && peer_info.settled_voters == *voters;
     let heard: Vec<&PeerInfo> = peer_infos.iter().filter(agrees).collect();

@@ -10,7 +10,7 @@ use zabra_host::time::sleep;
 use crate::raft::capacity::limit_of;
 use crate::raft::node::RaftNode;
 
-const INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(250);
 
 /// The room that is kept for the log and for the writes in flight, unless that is more than a quarter of the disk.
 const RESERVE_BYTES: u64 = 256 << 20;

@@ -108,9 +108,14 @@ impl RollbackCheck {
     pub(crate) fn check_peer_info(&self, peer_info: &PeerInfo) -> Result<(), Failure> {
         let own = self.node.identity.raft_id;
         self.check_acknowledged(peer_info.acknowledged.get(&own).copied())?;
-        // With one or two voters, nothing is committed without each of them.
+        // With one or two voters, nothing is committed without each of them. But one of two can change the voters by itself.
         let membership = self.node.view().membership;
-        let is_in_every_quorum = matches!(&membership.get_joint_config()[..], [voters] if voters.len() <= 2 && voters.contains(&own));
+        let is_in_every_quorum = match &membership.get_joint_config()[..] {
+            [voters] if voters.len() == 2 => {
+                voters.contains(&own) && voters.iter().eq(&peer_info.settled_voters)
+            }
+            _ => self.node.is_sole_voter(),
+        };
         match peer_info.applied {
             Some(applied) if is_in_every_quorum && applied.index >= self.end_of_data() => self.report_lack(
                 format!("entry {}, which member {} has applied", applied.index, peer_info.member_id),

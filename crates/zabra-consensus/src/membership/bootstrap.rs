@@ -55,8 +55,14 @@ impl Bootstrap {
         let seed = self.seed.lock().clone();
         let metrics = node.raft.data_metrics().borrow_watched().clone();
         let server = node.raft.server_metrics().borrow_watched().clone();
+        let committed = &server.committed_membership_config;
         let settled_voters = match &server.membership_config.get_joint_config()[..] {
-            [voters] => voters.iter().copied().collect(),
+            // Other voters could still undo a change that is not committed, unless there were no others.
+            [voters]
+                if committed.voter_ids().eq(voters.iter().copied()) || committed.voter_ids().count() == 1 =>
+            {
+                voters.iter().copied().collect()
+            }
             _ => Vec::new(),
         };
         PeerInfo {

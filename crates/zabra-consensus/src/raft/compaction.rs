@@ -20,6 +20,9 @@ const CHECKPOINT_REQUEST_INTERVAL: Duration = Duration::from_millis(20);
 /// that is faster than the writes, less than one tree is written while a snapshot travels.
 const HELD_LOG_FACTOR: u64 = 3;
 
+/// How often the leader looks for new holds on the log, when there is no checkpoint to prompt it.
+const IDLE_REVIEW_INTERVAL: Duration = Duration::from_secs(1);
+
 pub(crate) async fn request_checkpoints(node: Arc<RaftNode>) {
     loop {
         node.signals.checkpoint_due.notified().await;
@@ -50,11 +53,13 @@ pub(crate) async fn purge_log(node: Arc<RaftNode>, flow_control: Arc<FlowControl
     let mut shortfalls = Shortfalls::new();
     // What is to be purged once the holds allow it.
     let mut due = None;
+    let mut interval = IDLE_REVIEW_INTERVAL;
     loop {
-        if let Ok(Err(_)) = timeout(REPORT_INTERVAL, checkpoints.changed()).await {
+        if let Ok(Err(_)) = timeout(interval, checkpoints.changed()).await {
             return;
         }
         let demand = review_holds(&node);
+        interval = if demand.indexes.is_empty() { IDLE_REVIEW_INTERVAL } else { REPORT_INTERVAL };
         if demand.slows_writers {
             flow_control.slow_down(Instant::now());
         }
