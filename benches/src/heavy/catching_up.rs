@@ -9,7 +9,7 @@ use zabra_harness::request::set_data;
 use zabra_harness::{Client, Ensemble, mode};
 
 use crate::heavy::bystanders::Bystanders;
-use crate::heavy::{fill, noise};
+use crate::heavy::values::{fill, noise};
 use crate::system::{System, counter, memory_mib};
 
 const VALUE_BYTES: usize = 512 << 10;

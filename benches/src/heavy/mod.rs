@@ -5,10 +5,9 @@ mod bystanders;
 mod catching_up;
 mod requests;
 mod room;
+mod values;
 
 use clap::ValueEnum;
-use zabra_harness::Ensemble;
-use zabra_harness::request::{create, node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Case {
@@ -57,15 +56,4 @@ pub(crate) fn run(cases: &[Case]) -> anyhow::Result<()> {
     }
     anyhow::ensure!(failed.is_empty(), "these cases have failed: {failed:?}");
     Ok(())
-}
-
-/// A value that does not compress.
-fn noise(bytes: usize) -> Vec<u8> {
-    std::iter::repeat_with(|| fastrand::u64(..).to_le_bytes()).flatten().take(bytes).collect()
-}
-
-/// Creates `/large-0` and onwards, each with a value of its own.
-fn fill(ensemble: &Ensemble, count: usize, value_bytes: usize) {
-    let creates = (0..count).map(|number| create(node(&format!("/large-{number}"), noise(value_bytes))));
-    ensemble.client(ensemble.leader()).must_all(creates, 2);
 }

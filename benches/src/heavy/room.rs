@@ -10,7 +10,7 @@ use zabra_host::fs::length_below;
 use zabra_types::Code;
 
 use crate::heavy::bystanders::Bystanders;
-use crate::heavy::{fill, noise};
+use crate::heavy::values::{fill, noise};
 use crate::system::{System, memory_mib};
 
 const VALUE_BYTES: usize = 1_000_000;
