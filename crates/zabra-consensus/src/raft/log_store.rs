@@ -54,10 +54,12 @@ pub(crate) async fn until_synced(log: &Log) -> Result<(), StoreError> {
 
 impl RaftLog {
     fn read(&self, range: Range<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
-        self.log
-            .read(range, max_bytes)
-            .map(Convert::from_proto)
-            .map_err(|error| self.signals.alarm.raise(error))
+        let entries = self.log.read(range, max_bytes).map_err(|error| self.signals.alarm.raise(error))?;
+        // A log that has failed drops what it is given, and the others may commit those entries all the same.
+        match entries.is_empty().then(|| self.log.failure()).flatten() {
+            Some(failure) => Err(self.signals.alarm.raise(failure)),
+            None => Ok(Convert::from_proto(entries)),
+        }
     }
 
     async fn durably(&self, write: impl FnOnce(&Log, Synced)) -> io::Result<()> {
