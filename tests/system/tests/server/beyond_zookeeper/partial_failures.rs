@@ -52,17 +52,18 @@ fn a_leader_is_replaced_when_large_packets_do_not_get_from_it_or_to_it() {
 #[test]
 fn a_leader_that_is_late_with_everything_is_replaced_unless_every_link_is_as_slow() {
     for are_all_slow in [false, true] {
-        let ensemble = behind_proxies(3);
+        // Two round trips are then late, and yet within what `docs/limits.md` allows for a link.
+        let ensemble = trio().behind_proxies().set("zabra.electionTimeout", 1000).start();
         let leader = ensemble.leader();
         let mut clients: Vec<Client> =
             ensemble.followers().into_iter().map(|member| ensemble.client(member)).collect();
         for (caller, callee) in (0..3).flat_map(|caller| (0..3).map(move |callee| (caller, callee))) {
             if are_all_slow || caller == leader || callee == leader {
-                ensemble.links.delay(caller, callee, Duration::from_millis(120));
+                ensemble.links.delay(caller, callee, Duration::from_millis(138));
             }
         }
         // Each takes two round trips, so together they last well beyond the followers' patience.
-        (0..8).for_each(|_| clients.iter_mut().for_each(Client::sync));
+        (0..14).for_each(|_| clients.iter_mut().for_each(Client::sync));
         assert_eq!(ensemble.leader() == leader, are_all_slow);
     }
 }
