@@ -50,7 +50,8 @@ impl Server {
 
     /// What `mntr` shows.
     pub(crate) fn monitor(&self) -> Facts {
-        let (traffic, progress) = (self.replica.statistics.traffic.read(), self.consensus.progress());
+        let traffic = self.replica.statistics.traffic.read();
+        let progress = self.consensus.progress();
         let summary = self.replica.summary();
         let totals = self.replica.tree().totals();
         let descriptor_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;

@@ -108,7 +108,8 @@ fn summary(server: &Server, clients: &str) -> String {
 fn connections(server: &Server, in_detail: bool) -> String {
     let mut text = String::new();
     for connection in server.replica.connections().values() {
-        let (traffic, queued) = (connection.traffic.read(), connection.pipeline.lock().outstanding());
+        let traffic = connection.traffic.read();
+        let queued = connection.pipeline.lock().outstanding();
         _ = write!(
             text,
             " /{}[1](queued={queued},recved={},sent={}",
