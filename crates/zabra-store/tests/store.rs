@@ -50,6 +50,18 @@ fn files_below(path: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
+fn a_log_that_is_purged_in_small_steps_takes_no_more_room_for_that() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    durably(|synced| store.log.append((0..100).map(|index| entry(1, index, 100)), synced));
+    for index in 0..50 {
+        durably(|synced| store.log.purge(LogId { term: 1, index }, synced));
+    }
+    let bytes: u64 = files_below(directory.path()).iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!(bytes < 300 << 10, "it takes {bytes} bytes");
+}
+
+#[test]
 fn the_log_matches_a_model_through_appends_truncations_purges_and_reopenings() {
     for seed in 0..4 {
         let (mut random, directory) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());

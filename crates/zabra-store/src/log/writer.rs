@@ -84,6 +84,7 @@ impl Writer {
     fn write(&mut self, pending: &Pending) -> Result<(), StoreError> {
         for (start, bytes) in &pending.runs {
             if start.segment != self.written.segment {
+                self.cut_off_zeros()?;
                 self.file = segment::create(&self.directory, self.owner, start.segment)?;
                 self.file_length = start.offset;
                 faults::crash_point("segment-created");
@@ -104,6 +105,11 @@ impl Writer {
             self.sync_marker()?;
         }
         Ok(())
+    }
+
+    /// Each purge begins a segment, so a log that is purged in small steps would otherwise be mostly zeros.
+    fn cut_off_zeros(&self) -> Result<(), StoreError> {
+        self.file.set_len(self.written.offset).at(&segment::path(&self.directory, self.written.segment))
     }
 
     fn sync_marker(&mut self) -> Result<(), StoreError> {
