@@ -7,7 +7,7 @@ use std::time::Duration;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use openraft::type_config::alias::CommittedLeaderIdOf;
-use openraft::{Instant as _, RaftMetrics, ReadPolicy};
+use openraft::{Instant as _, LinearizerOption, RaftMetrics, ReadPolicy};
 use tokio::sync::watch;
 use zabra_host::time::{Instant, wall_clock_ms};
 use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
@@ -106,8 +106,10 @@ impl RaftNode {
 
     /// Has a quorum confirm that this member leads, and then renews `sessions`.
     pub(crate) async fn renew_as_leader(&self, sessions: &[i64]) -> Result<RenewResponse, CallError> {
-        let confirmed =
-            self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(CallError::refused)?;
+        // By default Raft waits only for a lease, which two round trips between distant members can outlast.
+        let read_index =
+            LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(self.config.patience_for(0));
+        let confirmed = self.raft.ensure_linearizable(read_index).await.map_err(CallError::refused)?;
         let is_member = |raft_id| self.view.borrow().membership.get_node(&raft_id).is_some();
         self.capacities.record(self.capacity(), Instant::now());
         Ok(RenewResponse {
