@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{RaftLogReader, StorageError};
 use tempfile::TempDir;
 use zabra_store::records::{FIRST_VERSION, RecordError, Version};
 use zabra_store::{PageReader, Pages};
@@ -90,4 +90,13 @@ impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDi
 #[tokio::test]
 async fn the_store_passes_openrafts_suite() {
     Suite::test_all(OnDisk).await.unwrap();
+}
+
+/// Raft takes a read that gives nothing for a range that has been applied.
+#[tokio::test]
+async fn a_log_that_has_dropped_entries_fails_to_read_them() {
+    let ((files, _directory), mut log, _) = OnDisk.build().await.unwrap();
+    assert!(log.try_get_log_entries(0..1).await.unwrap().is_empty());
+    files.log.close();
+    assert!(log.try_get_log_entries(0..1).await.is_err());
 }
