@@ -1,16 +1,19 @@
 //! Changes of leader that need not wait for a timeout: a leader that leaves, and one that is seen to be gone.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
-use zabra_host::time::{sleep, timeout};
+use zabra_host::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::Role;
 use crate::election::loyalty::{self, Loyalty};
+use crate::raft::convert::Convert;
 use crate::raft::node::RaftNode;
-use crate::raft::types::RaftId;
+use crate::raft::types::{LogId, RaftId};
 use crate::raft::view::Leader;
 use crate::transport::peers::Peers;
+use crate::{Role, View};
 
 /// How long a leaving leader waits for its successor.
 const HAND_OVER_TIMEOUT: Duration = Duration::from_millis(700);
@@ -46,15 +49,54 @@ pub(crate) async fn replace_if_gone(node: &RaftNode, peers: &Peers, loyalty: &Lo
     if leader.raft_id == own_id || !peers.is_refusing(&leader.record).await {
         return;
     }
-    let metrics = node.raft.server_metrics().borrow_watched().clone();
-    let mut survivors = metrics.membership_config.voter_ids().filter(|&voter| voter != leader.raft_id);
-    let Some(rank) = survivors.position(|voter| voter == own_id) else { return };
-    if metrics.current_leader != Some(leader.raft_id) {
+    let view = node.view();
+    if view.leader.as_ref() != Some(leader) || !view.is_voter(own_id) {
         return;
     }
     loyalty.forget_leader();
     loyalty::end_lease(node).await;
-    sleep(TURN * rank as u32 + TURN / 5).await;
+    let first_turn = Instant::now() + TURN / 5;
+    let rivals = view.membership.voter_ids().filter(|&voter| voter != leader.raft_id && voter != own_id);
+    let ask = async |rival: RaftId| (rival, last_entry_of(peers, &view, rival).await);
+    let rivals = join_all(rivals.map(ask)).await;
+    let own_last_entry = node.raft.data_metrics().borrow_watched().last_log;
+    sleep_until(first_turn + TURN * rank(own_id, own_last_entry, &rivals)).await;
     node.stand_for_election().await;
     sleep(TURN * 2).await;
+}
+
+/// Asking also opens the connection that the votes are about to need.
+async fn last_entry_of(peers: &Peers, view: &View, voter: RaftId) -> Option<LogId> {
+    let peer_info = timeout(TURN, peers.greet(view.membership.get_node(&voter)?)).await.ok()?.ok()?;
+    Convert::from_proto(peer_info.last_log_id)
+}
+
+/// How many survivors stand before this one. Those with a better log do, since they would refuse it their vote. One that
+/// has not answered is taken to have the same log.
+fn rank(own_id: RaftId, own_last_entry: Option<LogId>, rivals: &[(RaftId, Option<LogId>)]) -> u32 {
+    let is_ahead = |&&(rival, last_entry): &&(RaftId, Option<LogId>)| {
+        (last_entry.or(own_last_entry), Reverse(rival)) > (own_last_entry, Reverse(own_id))
+    };
+    rivals.iter().filter(is_ahead).count() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_survivor_with_the_best_log_stands_first() {
+        let entry = |index| LogId::from_proto(zabra_proto::LogId { term: 1, index });
+        // The last entries of survivors 1 and 3, and the rank of survivor 2, whose last entry is 10.
+        for (first, third, expected) in [
+            (Some(10), Some(10), 1),
+            (Some(9), Some(10), 0),
+            (Some(9), Some(11), 1),
+            (Some(11), Some(11), 2),
+            (None, None, 1),
+        ] {
+            let rivals = [(1, first.map(entry)), (3, third.map(entry))];
+            assert_eq!(rank(2, Some(entry(10)), &rivals), expected, "{first:?} and {third:?}");
+        }
+    }
 }
