@@ -2,8 +2,10 @@
 
 use zabra_types::Code;
 
-/// The most znodes that such operations may touch in one transaction, and the most bytes of paths.
-const MAX_ZNODES: usize = 100_000;
+/// The most znodes that `create_all` and `delete_tree` may touch in one transaction.
+pub const SUBTREE_WRITE_ZNODES: usize = 100_000;
+
+/// The most bytes in the paths of those.
 const MAX_PATH_BYTES: usize = 16 << 20;
 
 /// What is left of those limits.
@@ -14,7 +16,7 @@ pub(crate) struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { znodes: MAX_ZNODES, path_bytes: MAX_PATH_BYTES }
+        Self { znodes: SUBTREE_WRITE_ZNODES, path_bytes: MAX_PATH_BYTES }
     }
 }
 

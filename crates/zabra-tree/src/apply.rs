@@ -212,9 +212,13 @@ impl Tree {
         changes.push(self.change(id, CONFIG_PATH.to_owned(), Deed::DataChanged));
     }
 
-    /// The container and TTL znodes whose time is up at `now_ms`.
-    pub fn due_for_reaping(&self, now_ms: i64) -> impl Iterator<Item = String> {
-        self.reapable.iter().filter(move |&&id| self.is_due(id, now_ms)).map(|&id| self.path_of(id))
+    /// The slots of the container and TTL znodes from `first` on, each with its path if its time is up at `now_ms`.
+    pub fn reapable_from(
+        &self,
+        first: NodeId,
+        now_ms: i64,
+    ) -> impl Iterator<Item = (NodeId, Option<String>)> {
+        self.reapable.range(first..).map(move |&id| (id, self.is_due(id, now_ms).then(|| self.path_of(id))))
     }
 
     fn is_due(&self, id: NodeId, now_ms: i64) -> bool {

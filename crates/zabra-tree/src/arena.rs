@@ -17,8 +17,27 @@ pub(crate) trait Fingerprint {
     fn fingerprint(&self, slot: u32) -> u64;
 }
 
+/// The values of an arena, to be read. A clone costs a pointer for each page, and does not change with the arena.
+#[derive(Clone)]
+pub struct Slots<T>(Vec<Arc<Page<T>>>);
+
+impl<T> Slots<T> {
+    fn get(&self, slot: u32) -> Option<&T> {
+        let (page, offset) = locate(slot);
+        self.0.get(page)?[offset].as_ref()
+    }
+}
+
+impl<T> std::ops::Index<u32> for Slots<T> {
+    type Output = T;
+
+    fn index(&self, slot: u32) -> &T {
+        self.get(slot).expect("the tree's indexes name only occupied slots")
+    }
+}
+
 pub(crate) struct Arena<T> {
-    pages: Vec<Arc<Page<T>>>,
+    slots: Slots<T>,
     /// One bit for each slot of each page.
     occupied: Vec<u64>,
     pages_with_room: BTreeSet<usize>,
@@ -36,7 +55,7 @@ fn locate(slot: u32) -> (usize, usize) {
 impl<T: Clone + Fingerprint> Arena<T> {
     pub(crate) fn new() -> Self {
         Self {
-            pages: Vec::new(),
+            slots: Slots(Vec::new()),
             occupied: Vec::new(),
             pages_with_room: BTreeSet::new(),
             is_changed: Vec::new(),
@@ -56,16 +75,19 @@ impl<T: Clone + Fingerprint> Arena<T> {
 
     /// The share of pages changed since they were last frozen for a checkpoint.
     pub(crate) fn changed_share(&self) -> f64 {
-        self.changed_pages as f64 / self.pages.len().max(1) as f64
+        self.changed_pages as f64 / self.slots.0.len().max(1) as f64
+    }
+
+    pub(crate) fn slots(&self) -> &Slots<T> {
+        &self.slots
     }
 
     pub(crate) fn get(&self, slot: u32) -> Option<&T> {
-        let (page, offset) = locate(slot);
-        self.pages.get(page)?[offset].as_ref()
+        self.slots.get(slot)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        let slots = self.pages.iter().flat_map(|page| page.iter());
+        let slots = self.slots.0.iter().flat_map(|page| page.iter());
         (0..).zip(slots).filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
     }
 
@@ -74,7 +96,7 @@ impl<T: Clone + Fingerprint> Arena<T> {
     pub(crate) fn vacant_slot(&self) -> u32 {
         let slot = match self.pages_with_room.first() {
             Some(&page) => page * PAGE_SLOTS + self.occupied[page].trailing_ones() as usize,
-            None => self.pages.len() * PAGE_SLOTS,
+            None => self.slots.0.len() * PAGE_SLOTS,
         };
         slot as u32
     }
@@ -84,9 +106,9 @@ impl<T: Clone + Fingerprint> Arena<T> {
         let (page, offset) = locate(slot);
         // A stored tree may skip many pages. They share one until they are written to.
         let mut empty = None;
-        while self.pages.len() <= page {
-            self.pages_with_room.insert(self.pages.len());
-            self.pages.push(empty.get_or_insert_with(|| Arc::new(std::array::from_fn(|_| None))).clone());
+        while self.slots.0.len() <= page {
+            self.pages_with_room.insert(self.slots.0.len());
+            self.slots.0.push(empty.get_or_insert_with(|| Arc::new(std::array::from_fn(|_| None))).clone());
             self.occupied.push(0);
             self.is_changed.push(false);
         }
@@ -125,7 +147,7 @@ impl<T: Clone + Fingerprint> Arena<T> {
         if !std::mem::replace(&mut self.is_changed[page], true) {
             self.changed_pages += 1;
         }
-        Arc::make_mut(&mut self.pages[page])
+        Arc::make_mut(&mut self.slots.0[page])
     }
 
     /// Every page that holds something.
@@ -146,7 +168,7 @@ impl<T: Clone + Fingerprint> Arena<T> {
     }
 
     fn freeze(&self, wanted: impl Fn(usize) -> bool) -> Vec<(u32, Arc<Page<T>>)> {
-        let pages = self.pages.iter().enumerate();
+        let pages = self.slots.0.iter().enumerate();
         pages
             .filter(|(number, _)| wanted(*number))
             .map(|(number, page)| (number as u32, page.clone()))
@@ -158,6 +180,6 @@ impl<T: Clone + Fingerprint> std::ops::Index<u32> for Arena<T> {
     type Output = T;
 
     fn index(&self, slot: u32) -> &T {
-        self.get(slot).expect("the tree's indexes name only occupied slots")
+        &self.slots[slot]
     }
 }

@@ -1,6 +1,7 @@
 //! One znode's children in name order, at about four bytes each.
 
 use crate::arena::Arena;
+use crate::quota::Usage;
 use crate::{Node, NodeId};
 
 /// An insert moves at most this many ids, however many children there are.
@@ -11,6 +12,8 @@ pub(crate) struct Children {
     /// Sorted runs, themselves in order. None is empty.
     runs: Vec<Vec<NodeId>>,
     len: usize,
+    /// The count and the data of these children and all below them.
+    pub(crate) descendants: Usage,
 }
 
 impl Children {
@@ -20,6 +23,10 @@ impl Children {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = NodeId> {
         self.runs.iter().flatten().copied()
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<NodeId> {
+        self.runs.concat()
     }
 
     /// The children whose name is above `name`.

@@ -114,7 +114,7 @@ impl TreeBuilder {
             }
             tree.link(id);
         }
-        if tree.subtree(ROOT).count() != tree.nodes.len() {
+        if tree.sum_up_subtrees() != tree.nodes.len() {
             return Err(Inconsistent("a znode has no parent"));
         }
         tree.quota_root =

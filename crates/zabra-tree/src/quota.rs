@@ -5,7 +5,7 @@
 
 use zabra_types::path;
 
-use crate::{NodeId, Tree};
+use crate::{Node, NodeId, Tree};
 
 pub(crate) const QUOTA_PATH: &str = "/zookeeper/quota";
 const LIMITS_NAME: &str = "zookeeper_limits";
@@ -33,6 +33,15 @@ fn field(text: Option<&[u8]>, name: &str) -> Option<i64> {
 }
 
 impl Usage {
+    /// That of one znode.
+    pub(crate) fn of(node: &Node) -> Self {
+        Self { count: 1, bytes: node.data().map_or(0, |data| data.len() as i64) }
+    }
+
+    pub(crate) fn negated(self) -> Self {
+        Self { count: -self.count, bytes: -self.bytes }
+    }
+
     pub(crate) fn text(self) -> String {
         format!("count={},bytes={}", self.count, self.bytes)
     }
@@ -79,14 +88,8 @@ impl Tree {
     /// If `path` is the usage znode of a quota, what that quota's subtree uses now.
     pub(crate) fn count_usage_for(&self, path: &str) -> Option<Usage> {
         let subject = path.strip_prefix(QUOTA_PATH)?.strip_suffix(USAGE_NAME)?.strip_suffix('/')?;
-        let nodes = self
-            .find(subject)
-            .filter(|_| subject.starts_with('/'))
-            .into_iter()
-            .flat_map(|root| self.subtree(root));
-        let usage =
-            |id| Usage { count: 1, bytes: self.nodes[id].data().map_or(0, |data: &[u8]| data.len() as i64) };
-        Some(nodes.map(usage).fold(Usage::default(), Usage::plus))
+        let root = self.find(subject).filter(|_| subject.starts_with('/'));
+        Some(root.map_or_else(Usage::default, |root| self.subtree_usage(root)))
     }
 
     fn quotas(&self) -> impl Iterator<Item = Quota> {

@@ -7,9 +7,10 @@ use hashbrown::HashMap;
 use zabra_types::{Acl, Permissions, SessionId, Stat, Zxid};
 
 use crate::acl::AclInterner;
-use crate::arena::Arena;
+use crate::arena::{Arena, Slots};
 use crate::children::Children;
 use crate::index::NameIndex;
+use crate::quota::Usage;
 use crate::session::Sessions;
 use crate::{FIRST_VERSION, Lifetime, Meta, Node, NodeId, Session, Version};
 
@@ -156,11 +157,6 @@ impl Tree {
         self.sessions.records.iter().map(|(_, session)| session)
     }
 
-    /// The paths of a session's ephemerals.
-    pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
-        self.ephemerals_from(session, 0).map(|(_, path)| path)
-    }
-
     /// The slots and paths of a session's ephemerals, from the slot `first` on.
     pub fn ephemerals_from(
         &self,
@@ -188,6 +184,16 @@ impl Tree {
     /// How many children `path` has, whatever its ACL.
     pub fn child_count_at(&self, path: &str) -> usize {
         self.find(path).map_or(0, |id| self.child_count(id))
+    }
+
+    /// How many znodes are at or below `path`, whatever their ACLs.
+    pub fn znode_count_at(&self, path: &str) -> usize {
+        self.find(path).map_or(0, |id| self.subtree_usage(id).count as usize)
+    }
+
+    /// The znodes, for [`Draft::finish`](crate::Draft::finish).
+    pub fn znodes(&self) -> &Slots<Node> {
+        self.nodes.slots()
     }
 
     /// The znode at `path`, whatever its ACL.
@@ -220,6 +226,10 @@ impl Tree {
 
     pub(crate) fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         self.children.get(&id).into_iter().flat_map(Children::iter)
+    }
+
+    pub(crate) fn child_ids(&self, id: NodeId) -> Vec<NodeId> {
+        self.children.get(&id).map_or_else(Vec::new, Children::to_vec)
     }
 
     pub(crate) fn children_after(&self, id: NodeId, name: &str) -> impl Iterator<Item = NodeId> + use<'_> {
@@ -258,10 +268,36 @@ impl Tree {
     }
 
     pub(crate) fn path_of(&self, id: NodeId) -> String {
-        let lineage = std::iter::successors(Some(id), |&id| (id != ROOT).then(|| self.nodes[id].parent));
-        let mut names: Vec<&str> = lineage.map(|id| self.nodes[id].name()).collect();
-        names.reverse();
-        if id == ROOT { "/".to_owned() } else { names.join("/") }
+        self.znodes().path_of(id)
+    }
+
+    /// The count and the data of a znode and all below it.
+    pub(crate) fn subtree_usage(&self, id: NodeId) -> Usage {
+        let descendants = self.children.get(&id).map_or_else(Usage::default, |children| children.descendants);
+        descendants.plus(Usage::of(&self.nodes[id]))
+    }
+
+    /// Adds `growth` to the subtree of each ancestor of the znode `id`.
+    fn grow_ancestors(&mut self, mut id: NodeId, growth: Usage) {
+        while id != ROOT {
+            id = self.nodes[id].parent;
+            self.grow(id, growth);
+        }
+    }
+
+    fn grow(&mut self, parent: NodeId, growth: Usage) {
+        if let Some(children) = self.children.get_mut(&parent) {
+            children.descendants = children.descendants.plus(growth);
+        }
+    }
+
+    /// Sums up the subtrees of a tree that has just been linked. Returns how many znodes the root leads to.
+    pub(crate) fn sum_up_subtrees(&mut self) -> usize {
+        let parents_first: Vec<NodeId> = self.subtree(ROOT).collect();
+        for &id in parents_first[1..].iter().rev() {
+            self.grow(self.nodes[id].parent, self.subtree_usage(id));
+        }
+        parents_first.len()
     }
 
     /// It also copes with a stored tree that is yet to be checked, whose parents may be missing or go round.
@@ -274,6 +310,7 @@ impl Tree {
     pub(crate) fn insert_at(&mut self, id: NodeId, node: Node) {
         self.nodes.replace(id, Some(node));
         self.link(id);
+        self.grow_ancestors(id, Usage::of(&self.nodes[id]));
     }
 
     /// Enters a znode that is already in its slot into every index.
@@ -295,6 +332,7 @@ impl Tree {
 
     /// The reverse of [`Self::insert_at`].
     pub(crate) fn remove(&mut self, id: NodeId) {
+        self.grow_ancestors(id, Usage::of(&self.nodes[id]).negated());
         let node = &self.nodes[id];
         self.data_bytes -= node.size();
         self.acl_bytes -= node.acl.leave();
@@ -325,10 +363,24 @@ impl Tree {
 
     /// Changes a znode in any way that leaves its name, parent, ACL and lifetime alone.
     pub(crate) fn update(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
+        let mut bytes = 0;
         self.nodes.update(id, |node| {
-            self.data_bytes -= node.size();
+            bytes -= node.size() as i64;
             change(node);
-            self.data_bytes += node.size();
+            bytes += node.size() as i64;
         });
+        if bytes != 0 {
+            self.data_bytes = self.data_bytes.wrapping_add_signed(bytes);
+            self.grow_ancestors(id, Usage { count: 0, bytes });
+        }
+    }
+}
+
+impl Slots<Node> {
+    pub(crate) fn path_of(&self, id: NodeId) -> String {
+        let lineage = std::iter::successors(Some(id), |&id| (id != ROOT).then(|| self[id].parent));
+        let mut names: Vec<&str> = lineage.map(|id| self[id].name()).collect();
+        names.reverse();
+        if id == ROOT { "/".to_owned() } else { names.join("/") }
     }
 }

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet, hash_set};
 use zabra_types::{Code, EventKind, WatchKind};
 
 use crate::ConnectionId;
+use crate::by_path::ByPath;
 
 /// A map whose order depends on nothing but its history, so that a simulated run can be replayed. Its hash needs no
 /// secret key, since no client chooses a connection's id.
@@ -54,7 +55,7 @@ fn kinds_of(kind: WatchKind) -> Kinds {
 /// Who watches what.
 #[derive(Default)]
 pub struct Watches {
-    by_path: HashMap<Arc<str>, ByConnection<Kinds>>,
+    by_path: ByPath<ByConnection<Kinds>>,
     by_connection: ByConnection<Watched>,
     /// How many recursive watches have a path of each length. Only ancestors of those lengths are looked up.
     recursive_lengths: BTreeMap<usize, usize>,
@@ -100,8 +101,8 @@ impl Watches {
     /// Sets a watch, unless the connection or the member has too many.
     pub fn add(&mut self, connection: ConnectionId, path: &str, kind: WatchKind) -> Result<(), Code> {
         let watched = self.by_connection.entry(connection).or_default();
-        let path: Arc<str> =
-            self.by_path.get_key_value(path).map_or_else(|| path.into(), |(key, _)| key.clone());
+        let shard = self.by_path.shard_mut(path);
+        let path: Arc<str> = shard.get_key_value(path).map_or_else(|| path.into(), |(key, _)| key.clone());
         if !watched.paths.contains(&path) {
             let Limits { each, all, assured } = self.limits;
             if watched.bytes >= if self.bytes < all { each } else { assured } {
@@ -112,7 +113,7 @@ impl Watches {
             watched.paths.insert(path.clone());
         }
         let length = path.len();
-        let held = self.by_path.entry(path).or_default().entry(connection).or_default();
+        let held = shard.entry(path).or_default().entry(connection).or_default();
         let added = kinds_of(kind) & !*held;
         *held |= added;
         self.count += added.count_ones() as usize;
@@ -124,7 +125,7 @@ impl Watches {
 
     /// Whether the connection has such a watch.
     pub fn contains(&self, connection: ConnectionId, path: &str, kind: WatchKind) -> bool {
-        let held = self.by_path.get(path).and_then(|watchers| watchers.get(&connection));
+        let held = self.by_path.shard(path).get(path).and_then(|watchers| watchers.get(&connection));
         held.is_some_and(|held| held & kinds_of(kind) != 0)
     }
 
@@ -163,14 +164,15 @@ impl Watches {
     }
 
     fn clear(&mut self, connection: ConnectionId, path: &str, kinds: Kinds) -> bool {
-        let Some(watchers) = self.by_path.get_mut(path) else { return false };
+        let shard = self.by_path.shard_mut(path);
+        let Some(watchers) = shard.get_mut(path) else { return false };
         let Some(held) = watchers.get_mut(&connection) else { return false };
         let removed = *held & kinds;
         *held &= !kinds;
         if *held == 0 {
             watchers.remove(&connection);
             if watchers.is_empty() {
-                self.by_path.remove(path);
+                shard.remove(path);
             }
             self.bytes -= path.len() + WATCH_OVERHEAD_BYTES;
             if let Some(watched) = self.by_connection.get_mut(&connection) {
@@ -204,7 +206,11 @@ impl Watches {
 
     /// Whether anyone watches `path`, or an ancestor that might be watched recursively.
     pub fn may_fire(&self, path: &str) -> bool {
-        self.count > 0 && self.recursive_above(path).chain([path]).any(|path| self.by_path.contains_key(path))
+        self.count > 0
+            && self
+                .recursive_above(path)
+                .chain([path])
+                .any(|path| self.by_path.shard(path).contains_key(path))
     }
 
     /// The connections that have such a watch.
@@ -219,7 +225,7 @@ impl Watches {
     }
 
     fn watchers(&self, path: &str, kinds: Kinds) -> impl Iterator<Item = ConnectionId> {
-        let watchers = self.by_path.get(path).into_iter().flatten();
+        let watchers = self.by_path.shard(path).get(path).into_iter().flatten();
         watchers.filter(move |(_, held)| *held & kinds != 0).map(|(&connection, _)| connection)
     }
 }

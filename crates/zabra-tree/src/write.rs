@@ -194,7 +194,7 @@ impl<'a> Edit<'a> {
     pub(crate) fn remove(&mut self, id: NodeId, path: String) {
         let (node, zxid) = (self.tree.nodes[id].clone(), self.tree.zxid);
         if let Some(quota) = self.tree.quota_over(&path) {
-            self.book(quota, Usage { count: -1, bytes: -length_of(node.data()) });
+            self.book(quota, Usage::of(&node).negated());
         }
         self.update(node.parent, |parent| parent.meta.pzxid = zxid);
         self.remember(|tree| Undo::Insert(id, tree.nodes[id].clone()));

@@ -123,11 +123,20 @@ fn a_replica_that_keeps_being_rebuilt_from_its_pages_stays_equal_to_one_that_nev
         for tree in [&steady.tree, &restarted.tree] {
             assert_eq!(
                 tree.ephemeral_path_bytes(session),
-                tree.ephemerals(session).map(|path| path.len()).sum()
+                tree.ephemerals_from(session, 0).map(|(_, path)| path.len()).sum()
             );
+            assert_eq!(check_subtree_counts(tree, "/"), tree.totals().znodes);
         }
         assert!(failed_multis > 50 && steady.tree.totals().znodes > 10, "seed {seed} exercised too little");
     }
+}
+
+/// Counts the znodes at and below `path` one by one, and compares that with the count that the tree keeps for each.
+fn check_subtree_counts(tree: &Tree, path: &str) -> usize {
+    let below = |name| check_subtree_counts(tree, &zabra_types::path::join(path, name));
+    let count = 1 + tree.names_after(path, "").map(below).sum::<usize>();
+    assert_eq!(tree.znode_count_at(path), count, "{path}");
+    count
 }
 
 #[test]
