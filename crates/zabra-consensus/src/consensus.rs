@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
+use openraft::storage::RaftLogStorage;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use zabra_host::net::{Listener, Socket};
@@ -58,11 +60,14 @@ async fn start_raft(
     peers: Arc<Peers>,
 ) -> Result<RaftNode, Failure> {
     let signals = Arc::new(Signals::default());
-    let (log, state) = files.for_raft(machine.clone(), proposals, signals.clone(), config.checkpoint_bytes);
+    let (mut log, mut state) =
+        files.for_raft(machine.clone(), proposals, signals.clone(), config.checkpoint_bytes);
+    let committed = log.read_committed().await.map_err(|error| signals.alarm.cause_of(error))?;
+    state.replay(&mut log, committed.next_index()).await?;
     let network =
         Network { peers, signals: signals.clone(), machine: machine.clone(), config: config.clone() };
     let raft = Raft::new(files.identity.raft_id, settings(config)?, network, log, state).await;
-    let raft = raft.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+    let raft = raft.map_err(|error| signals.alarm.cause_of(error))?;
     // Raft publishes its membership only once it runs, and until then this member would look blank.
     raft.is_initialized().await.map_err(Failure::internal)?;
     let view = watch::Sender::new(View::of(&raft.server_metrics().borrow_watched()));
@@ -102,7 +107,7 @@ impl Consensus {
             Arc::new(RollbackCheck::new(node.clone(), files.notes.older_copy.clone(), files.entry_to_reach)?);
         tasks.spawn(rollback.clone().run(barrier.clone()));
         tasks.spawn(disk.clone().run(files.log.clone()));
-        tasks.spawn(disk_space::watch(node.clone()));
+        tasks.spawn(disk_space::watch(node.clone(), barrier.clone()));
         tasks.spawn(divergence::run(node.clone(), reporter.clone()));
 
         let loyalty = Arc::new(Loyalty::default());
@@ -133,6 +138,7 @@ impl Consensus {
 
         let address_book = Arc::new(AddressBook::new(files.directory.addresses()));
         let snapshots = Arc::new(files.snapshot_receiver(node.signals.clone()));
+        tasks.spawn(snapshots.clone().drop_leftovers());
         let bootstrap = Arc::new(Bootstrap {
             node: node.clone(),
             peers: peers.clone(),

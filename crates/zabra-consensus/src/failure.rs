@@ -56,6 +56,11 @@ impl Alarm {
         self.0.borrow().clone()
     }
 
+    /// The failure behind an `error` that openraft has passed on.
+    pub(crate) fn cause_of(&self, error: impl ToString) -> Failure {
+        self.first().unwrap_or_else(|| Failure::internal(error))
+    }
+
     pub(crate) async fn raised(&self) -> Failure {
         _ = self.0.subscribe().wait_for(Option::is_some).await;
         self.first().unwrap_or(Failure::Store(StoreError::Stopping))

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use openraft::RaftLogReader;
-use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use zabra_host::entropy::{random, random_id};
 use zabra_proto::{Head, MemberIdentity, Vote};
 use zabra_store::{Checkpoint, DataDirectory, Log, Notes, Pages, Spool, Store, StoreError};
@@ -133,7 +131,8 @@ impl MemberFiles {
 
     pub(crate) fn snapshot_receiver(&self, signals: Arc<Signals>) -> Receiver {
         let spool = Spool::new(self.directory.spool_path(), self.checkpoint.clone());
-        Receiver { spool, signals, checkpoint_path: self.checkpoint.lock().path().to_owned() }
+        let checkpoint_path = self.checkpoint.lock().path().to_owned();
+        Receiver { spool, signals, checkpoint_path, transfer_begun: Notify::new() }
     }
 
     /// Opens a stopped member's files, and applies all of its log to `machine`, committed or not. Returns the
@@ -148,12 +147,8 @@ impl MemberFiles {
         }
         let files = Self::of(config, Arc::new(directory))?;
         restore(&*machine, &files.checkpoint.lock())?;
-        let signals = Arc::new(Signals::default());
-        let (mut log, mut state) = files.for_raft(machine, Arc::default(), signals.clone(), None);
-        let unapplied = *signals.applied_end.borrow()..files.log.next_index();
-        let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
-        let applied = state.apply(Box::pin(entries)).await;
-        applied.map_err(|error| signals.alarm.first().unwrap_or_else(|| Failure::internal(error)))?;
+        let (mut log, mut state) = files.for_raft(machine, Arc::default(), Arc::default(), None);
+        state.replay(&mut log, files.log.next_index()).await?;
         let Image { mut head, pages } = state.whole_image();
         if let Some(cause) = files.notes.distrust.read()? {
             tracing::warn!("any other survivor's data is preferred to this member's, because {cause}");

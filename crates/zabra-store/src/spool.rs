@@ -94,6 +94,15 @@ impl Spool {
         transfer
     }
 
+    /// Deletes the transfers that broke off, unless another is under way. Says whether none is left.
+    pub fn clear_if_idle(&self) -> bool {
+        let mut transfers = self.transfers.lock();
+        if transfers.iter().all(|transfer| Arc::strong_count(transfer) == 1) {
+            transfers.clear();
+        }
+        transfers.is_empty()
+    }
+
     /// Checks all of a transfer, and returns the snapshot with a page for each of its references.
     pub fn complete(
         &self,

@@ -168,7 +168,7 @@ fn a_tree_10000_levels_deep_needs_little_stack() {
         replica.restart();
         let count = replica.0.read(&replica.1, &Read::DescendantCount { path: "/a".into() });
         assert_eq!(count, Ok(Response::Count(9_999)));
-        assert!(replica.0.ephemerals(replica.1.session).eq([deepest.path]));
+        assert!(replica.0.ephemerals_from(replica.1.session, 0).map(|(_, path)| path).eq([deepest.path]));
         // Their paths are more than one write may delete.
         assert_eq!(replica.delete_tree("/a"), Err(Code::QuotaExceeded));
         for depth in (1..10_000).step_by(500).rev() {

@@ -1,6 +1,6 @@
 //! How a data directory gets a place in an ensemble that exists: its request, and the leader's answer.
 
-use openraft::{ChangeMembers, ReadPolicy};
+use openraft::ChangeMembers;
 use zabra_proto::{self as proto, JoinRequest, PeerInfo};
 
 use crate::CallError;
@@ -49,12 +49,7 @@ pub(crate) async fn admit(node: &RaftNode, peers: &Peers, request: JoinRequest) 
             ))
         })?;
     if raft_id == request.raft_id {
-        return node
-            .raft
-            .ensure_linearizable(ReadPolicy::ReadIndex)
-            .await
-            .map(drop)
-            .map_err(CallError::refused);
+        return node.renew_as_leader(&[]).await.map(drop);
     }
     let peer_info = peers.greet(record).await;
     let peer_info =

@@ -24,6 +24,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) async fn run(node: Arc<RaftNode>, peers: Arc<Peers>) {
     while node.machine.summary().version < node.config.max_version {
         let view = node.view_where(|view| view.role == Role::Leader).await;
+        // A new leader takes no write until a quorum has answered it.
+        _ = node.renew_as_leader(&[]).await;
         let allowed = allowed_by_all(&node, &peers, &view).await;
         let has_same_members = node.view().membership == view.membership;
         if allowed > node.machine.summary().version && has_same_members {

@@ -12,10 +12,10 @@ use zabra_host::time::Instant;
 
 use crate::Histogram;
 
-/// A batch takes no more commands once it is this long.
+/// A batch takes no more commands once it weighs this much. Its *weight* is its length, and more if it is slow to apply.
 const BATCH_BYTES: usize = 128 << 10;
 
-/// With this much unapplied, callers are asked to wait.
+/// With this much weight unapplied, callers are asked to wait.
 const CAPACITY_BYTES: usize = 4 << 20;
 
 /// Where a member puts the commands it wants replicated.
@@ -66,26 +66,38 @@ impl Default for ProposalQueue {
 #[derive(Default)]
 struct Queue {
     open: Vec<u8>,
-    /// Batches and when they were sealed, numbered from `confirmed + 1`.
-    sealed: VecDeque<(Bytes, Instant)>,
+    open_weight: usize,
+    /// They are numbered from `confirmed + 1`.
+    sealed: VecDeque<Sealed>,
     confirmed: u64,
     confirmed_at: Option<Instant>,
 }
 
+struct Sealed {
+    commands: Bytes,
+    weight: usize,
+    sealed_at: Instant,
+}
+
 impl Queue {
     fn seal(&mut self) {
-        self.sealed.push_back((std::mem::take(&mut self.open).into(), Instant::now()));
+        let commands = std::mem::take(&mut self.open).into();
+        let weight = std::mem::take(&mut self.open_weight);
+        self.sealed.push_back(Sealed { commands, weight, sealed_at: Instant::now() });
     }
 }
 
 impl ProposalQueue {
-    /// Appends whatever `write` adds to the open batch. It is taken even if there is no room.
-    pub fn push(&self, write: impl FnOnce(&mut Vec<u8>)) {
+    /// Appends whatever `write` adds to the open batch. It is taken even if there is no room. Applying it is expected to
+    /// take as long as `extra_weight` more bytes of small writes would.
+    pub fn push(&self, extra_weight: usize, write: impl FnOnce(&mut Vec<u8>)) {
         let mut queue = self.queue.lock();
         let length_before = queue.open.len();
         write(&mut queue.open);
-        self.unapplied_bytes.fetch_add(queue.open.len() - length_before, Ordering::Relaxed);
-        if queue.open.len() >= BATCH_BYTES {
+        let weight = queue.open.len() - length_before + extra_weight;
+        self.unapplied_bytes.fetch_add(weight, Ordering::Relaxed);
+        queue.open_weight += weight;
+        if queue.open_weight >= BATCH_BYTES {
             queue.seal();
         }
         drop(queue);
@@ -121,7 +133,7 @@ impl ProposalQueue {
         if queue.sealed.is_empty() && !queue.open.is_empty() {
             queue.seal();
         }
-        let oldest_sealed_at = queue.sealed.front().map(|&(_, sealed_at)| sealed_at);
+        let oldest_sealed_at = queue.sealed.front().map(|batch| batch.sealed_at);
         Unapplied {
             oldest_sealed_at,
             stalled_since: oldest_sealed_at.and(oldest_sealed_at.max(queue.confirmed_at)),
@@ -141,8 +153,8 @@ impl ProposalQueue {
             queue.confirmed_at = Some(Instant::now());
         }
         let mut freed = 0;
-        for (batch, sealed_at) in queue.sealed.drain(..count) {
-            freed += batch.len();
+        for Sealed { weight, sealed_at, .. } in queue.sealed.drain(..count) {
+            freed += weight;
             self.commit_latency.record(sealed_at.elapsed(), 1);
         }
         drop(queue);
@@ -173,7 +185,7 @@ impl ProposalQueue {
         if position as usize == queue.sealed.len() && !queue.open.is_empty() {
             queue.seal();
         }
-        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.0.clone()))
+        Some((queue.confirmed + position + 1, queue.sealed.get(position as usize)?.commands.clone()))
     }
 }
 
@@ -189,14 +201,14 @@ mod tests {
     fn a_command_that_nothing_has_sent_counts_as_waiting() {
         let proposals = ProposalQueue::default();
         assert_eq!(proposals.unapplied(), Unapplied::default());
-        proposals.push(|batch| batch.push(0));
+        proposals.push(0, |batch| batch.push(0));
         assert!(matches!(proposals.unapplied(), Unapplied { stalled_since: Some(_), bytes: 1, .. }));
     }
 
     #[test]
     fn room_goes_to_whoever_has_waited_longest() {
         let proposals = ProposalQueue::default();
-        proposals.push(|batch| batch.resize(CAPACITY_BYTES, 0));
+        proposals.push(CAPACITY_BYTES, |batch| batch.push(0));
         let mut first = pin!(proposals.admission());
         let mut second = pin!(proposals.admission());
         assert!(first.as_mut().now_or_never().is_none() && second.as_mut().now_or_never().is_none());

@@ -11,6 +11,9 @@ const SCARCE_CHECKPOINT_BYTES: u64 = 1 << 20;
 /// It is also due once it would write this much, since small writes can change many pages.
 const SCARCE_CHANGED_BYTES: u64 = 16 << 20;
 
+/// No more entries are taken meanwhile once this much log waits for the next checkpoint to begin.
+const SCARCE_BACKLOG_BYTES: u64 = 8 << 20;
+
 /// The checkpoint's files stay within so many times the tree. A rebuild needs room for the tree once more.
 const MAX_SIZE_FACTOR: u64 = 3;
 
@@ -21,6 +24,8 @@ pub(crate) struct Situation {
     pub(crate) configured_bytes: Option<u64>,
     pub(crate) bytes_since_checkpoint: u64,
     pub(crate) summary: Summary,
+    /// Roughly what the checkpoint that is under way adds to the files.
+    pub(crate) bytes_being_written: u64,
     /// How large the checkpoint's files are.
     pub(crate) disk_bytes: u64,
     pub(crate) last_rebuild: Rebuild,
@@ -38,15 +43,25 @@ pub(crate) struct Rebuild {
 
 impl Situation {
     pub(crate) fn is_due(&self) -> bool {
-        let log_bytes = match self.configured_bytes {
-            Some(bytes) => bytes,
-            None if self.is_disk_nearly_full && self.summary.changed_bytes > SCARCE_CHANGED_BYTES => 1,
-            None if self.is_disk_nearly_full => SCARCE_CHECKPOINT_BYTES,
-            // A checkpoint that would write more than twice the log it replaces can wait.
-            None => MIN_CHECKPOINT_BYTES.max(self.summary.changed_bytes / 2),
+        // A checkpoint that would write more than twice the log it replaces can wait.
+        let usual = self.configured_bytes.unwrap_or(MIN_CHECKPOINT_BYTES.max(self.summary.changed_bytes / 2));
+        let log_bytes = match self.is_disk_nearly_full {
+            true if self.summary.changed_bytes > SCARCE_CHANGED_BYTES => 1,
+            true => usual.min(SCARCE_CHECKPOINT_BYTES),
+            false => usual,
         };
         self.bytes_since_checkpoint >= log_bytes
             || (self.bytes_since_checkpoint > 0 && self.is_rebuilt_at(self.disk_bytes))
+    }
+
+    /// Roughly what the next checkpoint would write. The share of changed pages alone would miss a few large values.
+    pub(crate) fn unwritten_bytes(&self) -> u64 {
+        self.summary.changed_bytes.max(self.bytes_since_checkpoint.min(self.summary.stored_bytes))
+    }
+
+    /// Whether the log would fill the disk if it went on growing until the checkpoints have caught up.
+    pub(crate) fn is_outrunning_checkpoints(&self) -> bool {
+        self.is_disk_nearly_full && self.bytes_since_checkpoint > SCARCE_BACKLOG_BYTES
     }
 
     /// Whether the next checkpoint is a rebuild.

@@ -76,7 +76,10 @@ impl Checkpointer {
             let mut checkpoint = checkpointer.checkpoint.lock();
             work(&checkpointer, &mut checkpoint, Image { head, pages })?;
             let disk_bytes = checkpoint.disk_bytes();
-            checkpointer.signals.update_situation(|situation| situation.disk_bytes = disk_bytes);
+            checkpointer.signals.update_situation(|situation| {
+                situation.disk_bytes = disk_bytes;
+                situation.bytes_being_written = 0;
+            });
             Ok(())
         };
         let result =

@@ -9,7 +9,7 @@ use openraft::impls::ProgressResponder;
 use openraft::type_config::alias::CommittedLeaderIdOf;
 use openraft::{Instant as _, LinearizerOption, RaftMetrics, ReadPolicy};
 use tokio::sync::watch;
-use zabra_host::time::{Instant, wall_clock_ms};
+use zabra_host::time::{Instant, sleep, wall_clock_ms};
 use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
 use zabra_store::Log;
 
@@ -28,6 +28,8 @@ const CAUGHT_UP_SILENCE: Duration = Duration::from_secs(2);
 
 /// A member takes no more entries while more than this waits for its disk.
 const MAX_UNSYNCED_BYTES: u64 = 16 << 20;
+
+const CHECKPOINT_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 
@@ -87,11 +89,14 @@ impl RaftNode {
         }
     }
 
-    /// Waits until this member may take more entries. All that waits for its disk is in memory.
+    /// Waits until this member may take more entries. All that waits for its disk is in memory, and only a checkpoint frees log.
     pub(crate) async fn until_disk_has_room(&self) {
         let (synced, written) = self.log.bytes_synced_and_written();
         if written - synced > MAX_UNSYNCED_BYTES {
             _ = until_synced(&self.log).await;
+        }
+        while self.signals.situation().is_outrunning_checkpoints() && self.signals.alarm.first().is_none() {
+            sleep(CHECKPOINT_POLL_INTERVAL).await;
         }
     }
 

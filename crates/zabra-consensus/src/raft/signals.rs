@@ -16,6 +16,8 @@ use crate::raft::vote_gate::VoteGate;
 use crate::recent_maximum::RecentMaximum;
 use crate::{Failure, Histogram};
 
+const GROWTH_STEP_BYTES: u64 = 4 << 20;
+
 #[derive(Default)]
 pub(crate) struct Signals {
     pub(crate) alarm: Alarm,
@@ -23,6 +25,8 @@ pub(crate) struct Signals {
     pub(crate) applied_end: watch::Sender<u64>,
     pub(crate) situation: Mutex<Situation>,
     pub(crate) checkpoint_due: Notify,
+    /// It is told each time that the log has grown by [`GROWTH_STEP_BYTES`].
+    pub(crate) log_has_grown: Notify,
     pub(crate) digests: Digests,
     /// In words, a claim by another ensemble that keeps this member from serving.
     pub(crate) rival: Mutex<Option<String>>,
@@ -62,7 +66,11 @@ impl Signals {
     /// Changes that, and asks for a checkpoint if one is then due.
     pub(crate) fn update_situation(&self, change: impl FnOnce(&mut Situation)) {
         let mut situation = self.situation.lock();
+        let steps_before = situation.bytes_since_checkpoint / GROWTH_STEP_BYTES;
         change(&mut situation);
+        if situation.bytes_since_checkpoint / GROWTH_STEP_BYTES > steps_before {
+            self.log_has_grown.notify_one();
+        }
         if situation.is_due() {
             self.checkpoint_due.notify_one();
         }

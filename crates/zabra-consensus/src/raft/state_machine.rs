@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 use std::{cmp, io};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt};
-use openraft::EntryPayload;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{EntryPayload, LogIdOptionExt, RaftLogReader};
 use parking_lot::Mutex;
+use zabra_host::time::Instant;
 use zabra_proto::{Batch, BatchNumber, DigestAt, Head, MemberIdentity};
 use zabra_store::records::RecordError;
 use zabra_store::{Checkpoint, Pages};
@@ -17,6 +19,7 @@ use zabra_store::{Checkpoint, Pages};
 use crate::proposals::deduplication;
 use crate::raft::checkpointer::{Checkpointer, Contents, PendingCheckpoint};
 use crate::raft::convert::Convert;
+use crate::raft::log_store::RaftLog;
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::{Image, Snapshot, meta_of};
 use crate::raft::types::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
@@ -25,8 +28,9 @@ use crate::{Failure, Machine, Member, ProposalQueue, Step, Summary};
 /// What an entry counts for beside its commands, so that tiny entries do not pile up by the million.
 const ENTRY_OVERHEAD_BYTES: u64 = 128;
 
-/// How much is applied before reads and heartbeats get a turn.
+/// How much is applied, and for how long, before reads and heartbeats get a turn. A short entry can delete many znodes.
 const TURN_BYTES: u64 = 128 << 10;
+const TURN: Duration = Duration::from_millis(5);
 
 pub(crate) struct StateMachine {
     checkpointer: Arc<Checkpointer>,
@@ -63,6 +67,15 @@ impl StateMachine {
         state.record_digest();
         state.publish();
         state
+    }
+
+    /// Applies the log up to, and not including, the index `end`. It reads a little at a time, where openraft would read
+    /// 64 entries of any length.
+    pub(crate) async fn replay(&mut self, log: &mut RaftLog, end: u64) -> Result<(), Failure> {
+        let unapplied = self.meta.last_log_id.next_index()..end;
+        let entries = log.entries_stream(unapplied).await.map_ok(|entry| (entry, None));
+        let applied = self.apply(Box::pin(entries)).await;
+        applied.map_err(|error| self.checkpointer.signals.alarm.cause_of(error))
     }
 
     /// The whole state as of now.
@@ -199,7 +212,8 @@ impl RaftStateMachine<Types> for StateMachine {
         while !is_over {
             let mut responders = Vec::new();
             let turn_ends_at = self.bytes_since_checkpoint + TURN_BYTES;
-            while !is_over && self.bytes_since_checkpoint < turn_ends_at {
+            let started = Instant::now();
+            while !is_over && self.bytes_since_checkpoint < turn_ends_at && started.elapsed() < TURN {
                 match entries.next().await.transpose()? {
                     Some((entry, responder)) => {
                         self.apply_checked(entry)?;
@@ -220,7 +234,9 @@ impl RaftStateMachine<Types> for StateMachine {
     async fn get_snapshot_builder(&mut self) -> PendingCheckpoint {
         let machine = &self.checkpointer.machine;
         let changes = machine.freeze_changes();
-        let (contents, frozen) = match self.checkpointer.signals.situation().calls_for_rebuild() {
+        let signals = &self.checkpointer.signals;
+        signals.update_situation(|situation| situation.bytes_being_written = situation.unwritten_bytes());
+        let (contents, frozen) = match signals.situation().calls_for_rebuild() {
             true => (Contents::WholeTree { stored_bytes: self.summary.stored_bytes }, machine.freeze()),
             false => (Contents::Changes, changes),
         };

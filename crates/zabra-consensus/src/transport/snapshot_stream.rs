@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::Notify;
 use zabra_host::fs::{Access, File};
 use zabra_host::task::blocking;
 use zabra_store::{Checksums, Spool, StoreError, snapshot};
@@ -51,6 +52,7 @@ pub(crate) struct Receiver {
     pub(crate) spool: Spool,
     pub(crate) signals: Arc<Signals>,
     pub(crate) checkpoint_path: PathBuf,
+    pub(crate) transfer_begun: Notify,
 }
 
 impl Receiver {
@@ -60,12 +62,27 @@ impl Receiver {
         blocking(list).await.map_err(Failure::internal)
     }
 
+    /// A member that applies entries again needs no snapshot, so what has arrived of one only takes room.
+    pub(crate) async fn drop_leftovers(self: Arc<Self>) {
+        let mut applied_end = self.signals.applied_end.subscribe();
+        loop {
+            self.transfer_begun.notified().await;
+            let before = *applied_end.borrow();
+            _ = applied_end.wait_for(|&end| end > before).await;
+            let receiver = self.clone();
+            if blocking(move || receiver.spool.clear_if_idle()).await == Ok(false) {
+                self.transfer_begun.notify_one();
+            }
+        }
+    }
+
     /// Saves a snapshot, and checks all of it before any is used.
     pub(crate) async fn receive(
         self: Arc<Self>,
         chunks: impl Stream<Item = Bytes>,
     ) -> Result<Image, Failure> {
         let transfer = self.spool.begin_transfer();
+        self.transfer_begun.notify_one();
         let mut file = File::open(&transfer, Access::Replace).map_err(Failure::internal)?;
         let mut arrivals = pin!(chunks.ready_chunks(STEP_BYTES / CHUNK_BYTES));
         while let Some(arrived) = arrivals.next().await {
