@@ -8,6 +8,7 @@
 
 mod admin;
 mod auth;
+mod intake;
 mod leases;
 mod net;
 mod replica;
@@ -22,6 +23,7 @@ mod statistics;
 mod survey;
 #[cfg(feature = "tls")]
 mod tls;
+mod turns;
 
 #[cfg(feature = "http")]
 pub use admin::http::serve_http;

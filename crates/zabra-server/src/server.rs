@@ -11,7 +11,9 @@ use zabra_consensus::{Config, Consensus};
 use zabra_host::time::Instant;
 use zabra_tree::ConnectionId;
 
+use crate::intake::Intake;
 use crate::survey::Surveys;
+use crate::turns::Turns;
 use crate::{MemberStatus, Replica};
 
 /// Serves clients from a [`Replica`].
@@ -25,6 +27,8 @@ pub struct Server {
     pub(crate) tls: Option<Arc<crate::ClientTls>>,
     pub(crate) started_at: Instant,
     pub(crate) surveys: Surveys,
+    pub(crate) turns: Arc<Turns>,
+    pub(crate) intake: Intake,
     /// One long listing is made at a time.
     pub(crate) listing_turn: Arc<tokio::sync::Mutex<()>>,
     serving: watch::Sender<bool>,
@@ -47,6 +51,8 @@ impl Server {
             tls: None,
             started_at: Instant::now(),
             surveys: Surveys::default(),
+            turns: Arc::default(),
+            intake: Intake::default(),
             listing_turn: Arc::default(),
             serving: watch::Sender::new(false),
             last_contact: Mutex::new(None),

@@ -7,6 +7,7 @@ use zabra_host::task::Tasks;
 
 use crate::admin::reconfig;
 use crate::net::listener;
+use crate::replica::long_reads;
 use crate::session::{expiry, renewal};
 use crate::{Ports, Replica, Server};
 
@@ -32,6 +33,9 @@ impl Server {
         tasks.spawn(expiry::watch_sessions(server.clone()));
         tasks.spawn(expiry::reap(server.clone()));
         tasks.spawn(reconfig::run(server.clone()));
+        for _ in 0..long_reads::WORKERS {
+            tasks.spawn(server.replica.clone().answer_long_reads());
+        }
         for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
             if let Some(port) = port {
                 tasks.spawn(listener::run(server.clone(), port, is_tls_only));

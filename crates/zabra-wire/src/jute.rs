@@ -32,6 +32,11 @@ pub fn split_frame(input: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, 
     Ok(Some(input.split_to(size).freeze()))
 }
 
+/// The length that the first frame in `input` announces, if that much has arrived and is a length.
+pub fn frame_length(input: &[u8]) -> Option<usize> {
+    i32::from_be_bytes(*input.first_chunk()?).try_into().ok()
+}
+
 /// Reads values off the front of a frame.
 #[derive(Debug)]
 pub struct Reader(Bytes);

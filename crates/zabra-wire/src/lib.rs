@@ -13,7 +13,7 @@ mod reply;
 mod request;
 
 pub use handshake::{ConnectRequest, ConnectResponse};
-pub use jute::{FrameTooLong, Malformed, Reader, Writer, split_frame};
+pub use jute::{FrameTooLong, Malformed, Reader, Writer, frame_length, split_frame};
 pub use length::{ONCE_OVERHEAD_BYTES, request_length};
 pub use reply::{Incoming, ReplyShape, decode_incoming, encode_event, encode_reply};
 pub use request::{RequestError, decode_request, encode_request};

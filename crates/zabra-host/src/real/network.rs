@@ -20,6 +20,11 @@ const LISTEN_BACKLOG: u32 = 4096;
 /// How many file descriptors clients may not take. sled alone opens about 80 files.
 const RESERVED_DESCRIPTORS: u64 = 256;
 
+/// How much the kernel holds for an accepted connection beyond what is on its way. By default it is megabytes, so some
+/// hundred clients that read slowly would take a gigabyte, and their replies would wait behind all of it.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
+
 impl Network for OperatingSystem {
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Socket>> {
         Box::pin(async { Ok(without_delay(TcpStream::connect(address).await?)) })
@@ -32,6 +37,8 @@ impl Network for OperatingSystem {
             let resolved = resolved.ok_or(io::ErrorKind::AddrNotAvailable)?;
             let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
+            #[cfg(target_os = "linux")]
+            socket2::SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
             socket.bind(resolved)?;
             let listener = socket.listen(LISTEN_BACKLOG)?;
             Ok(Arc::new(BoundPort { address: listener.local_addr()?, listener }) as Listener)

@@ -90,6 +90,6 @@ impl Server {
         let (attachment, _) = attached;
         let line =
             Arc::new(DirectLine { connection: attachment.connection.clone(), replica: self.replica.clone() });
-        Ok((response, line.clone(), line.run(attachment)))
+        Ok((response, line.clone(), self.turns.clone().run(line.run(attachment))))
     }
 }

@@ -53,12 +53,12 @@ pub(crate) async fn run(server: Arc<Server>, listener: Listener, is_tls_only: bo
             return None;
         }
         let counted = Counted { server: server.clone(), address: address.ip() };
-        Some(async move {
+        Some(server.turns.clone().run(async move {
             if let Err(error) = socket::serve(&counted.server, socket, address, is_tls_only).await {
                 tracing::debug!(%address, "a connection ended: {error}");
             }
             drop(counted);
-        })
+        }))
     };
     serve_connections(listener, admit).await;
 }

@@ -13,10 +13,11 @@ use zabra_consensus::OPERATOR_WORD;
 use zabra_host::net::Socket;
 use zabra_host::time::{Instant, sleep, timeout, timeout_at};
 use zabra_types::Identity;
-use zabra_wire::{ConnectRequest, decode_request, split_frame};
+use zabra_wire::{ConnectRequest, decode_request, frame_length, split_frame};
 
 use crate::admin::words;
 use crate::auth;
+use crate::intake::{Intake, IntakeTicket};
 use crate::request::call::Call;
 use crate::request::pipeline::Blocked;
 use crate::request::queue_ticket::QueueTicket;
@@ -37,6 +38,9 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 /// A read starts small, since most connections are quiet, and grows while the client keeps filling it.
 const MIN_READ_BYTES: usize = 512;
 const MAX_READ_BYTES: usize = 64 << 10;
+
+/// A connection ends its turn once it has read and written this much, even if it could go on.
+const TURN_BYTES: usize = 256 << 10;
 
 /// The first byte of a TLS handshake. As the start of a length it would mean 369 MB.
 #[cfg(feature = "tls")]
@@ -110,7 +114,7 @@ async fn serve_stream(
     let opening = Box::pin(timeout_at(deadline, open(server, &mut reader, &mut input, address, identities)));
     let farewell = match opening.await?? {
         (output, Some(attachment)) => {
-            request_loop(&attachment, &mut reader, &mut writer, input, output).await?
+            request_loop(&attachment, &server.intake, &mut reader, &mut writer, input, output).await?
         }
         (output, None) => vec![output.into()],
     };
@@ -161,6 +165,7 @@ async fn transmit(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> io::
 /// Carries requests and replies until the connection is to end, and returns what is still to be sent.
 async fn request_loop(
     Attachment { connection, replica }: &Attachment,
+    intake: &Intake,
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
     mut input: BytesMut,
@@ -170,9 +175,15 @@ async fn request_loop(
     let mut is_flushed = true;
     let mut calls = Vec::new();
     let mut read_bytes = MIN_READ_BYTES;
+    let mut moved_bytes = 0;
     let mut ticket = QueueTicket::new(&replica.proposals);
+    let mut intake = IntakeTicket::new(intake, connection.lease.timeout);
     loop {
         let framing = decode_calls(&mut input, replica.settings.max_request_bytes, &mut calls);
+        if !calls.is_empty() && intake.finish_reading() {
+            // The rest of the buffer would keep all of it alive.
+            input = BytesMut::from(&input[..]);
+        }
         let mut is_flooded = false;
         let (blocked, has_room) = {
             let (blocked, mut pipeline) =
@@ -193,17 +204,17 @@ async fn request_loop(
             (blocked, pipeline.waiting.is_empty())
         };
         ticket.keep_if(blocked == Blocked::ProposalQueue);
-        if blocked == Blocked::Turn {
+        intake.advance(blocked == Blocked::ProposalQueue, frame_length(&input).filter(|_| has_room));
+        let has_room = has_room && intake.may_read();
+        // A flood of events comes to many connections at once, so even the first turn of each must be short.
+        if blocked == Blocked::Turn || is_flooded || moved_bytes >= TURN_BYTES {
+            moved_bytes = 0;
             connection.give_way().await;
         }
-        if is_flooded {
-            let _turn = replica.flood_turn.lock().await;
-            zabra_host::task::yield_now().await;
-            // A socket that always takes more would otherwise keep the client's pings from being read.
-            if has_room {
-                input.reserve(MIN_READ_BYTES);
-                reader.read_buf(&mut input).now_or_never().transpose()?;
-            }
+        // A socket that always takes more would otherwise keep the client's pings from being read.
+        if is_flooded && has_room {
+            input.reserve(MIN_READ_BYTES);
+            reader.read_buf(&mut input).now_or_never().transpose()?;
         }
         if has_room && input.capacity() - input.len() < read_bytes / 2 {
             input.reserve(read_bytes);
@@ -211,13 +222,19 @@ async fn request_loop(
         tokio::select! {
             biased;
             () = ticket.reach_head() => {}
+            () = intake.change() => {}
             written = transmit(&mut writer, &output[sent..]), if sent < output.len() || !is_flushed => {
-                sent += written?;
+                let count = written?;
+                sent += count;
+                moved_bytes += count;
                 is_flushed = sent == output.len() && writer.flush().now_or_never().transpose()?.is_some();
             }
             read = reader.read_buf(&mut input), if has_room => match read? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                count => read_bytes = (2 * count).clamp(read_bytes / 2, MAX_READ_BYTES).max(MIN_READ_BYTES),
+                count => {
+                    moved_bytes += count;
+                    read_bytes = (2 * count).clamp(read_bytes / 2, MAX_READ_BYTES).max(MIN_READ_BYTES);
+                }
             },
             () = connection.wake.notified() => {}
         }

@@ -4,6 +4,7 @@ mod announcements;
 mod apply;
 pub(crate) mod connection;
 mod events;
+pub(crate) mod long_reads;
 pub(crate) mod reconfigs;
 pub(crate) mod renewals;
 mod requests;
@@ -22,6 +23,7 @@ use crate::Settings;
 use crate::leases::deadlines::Deadlines;
 use crate::replica::announcements::Announcements;
 use crate::replica::connection::Connection;
+use crate::replica::long_reads::LongReadQueue;
 use crate::replica::reconfigs::ReconfigQueue;
 use crate::replica::renewals::Renewals;
 use crate::request::context::{Applied, Context};
@@ -40,8 +42,7 @@ pub struct Replica {
     /// Handshakes that wait for their session to be attached.
     pub(crate) attaching: Mutex<ByConnection<oneshot::Sender<Result<Session, Code>>>>,
     pub(crate) statistics: Statistics,
-    /// Connections with a flood of events take turns at this, so that hundreds of them cannot crowd out other tasks.
-    pub(crate) flood_turn: tokio::sync::Mutex<()>,
+    long_reads: LongReadQueue,
 }
 
 /// The apply loop holds this for writing while it changes the tree and queues the events and replies
@@ -70,7 +71,7 @@ impl Replica {
             deadlines: Mutex::new(Deadlines::new(Instant::now())),
             attaching: Mutex::default(),
             statistics: Statistics::default(),
-            flood_turn: tokio::sync::Mutex::default(),
+            long_reads: LongReadQueue::default(),
         }
     }
 

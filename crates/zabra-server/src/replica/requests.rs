@@ -10,9 +10,9 @@ use zabra_store::records::{Command, encode_command};
 use zabra_tree::{CONFIG_PATH, Caller};
 use zabra_types::{Code, Read};
 
-use crate::replica::Replica;
 use crate::replica::connection::Connection;
 use crate::replica::reconfigs::Job;
+use crate::replica::{Replica, long_reads};
 use crate::request::call::Call;
 use crate::request::pipeline::{Blocked, Circumstances, Effects, Pipeline, Renewal};
 
@@ -49,7 +49,8 @@ impl Replica {
             is_turn_over: &|| now.elapsed() >= TURN,
         };
         let context = self.context(&state);
-        let Effects { txns, reconfig, renewal, answered, blocked } = pipeline.advance(context, circumstances);
+        let Effects { txns, extra_weight, long_read, reconfig, renewal, answered, blocked } =
+            pipeline.advance(context, circumstances);
 
         if !txns.is_empty() {
             let command = Command {
@@ -57,7 +58,15 @@ impl Replica {
                 caller: pipeline.responder.caller.clone(),
                 txns,
             };
-            self.proposals.push(|batch| encode_command(command, batch));
+            self.proposals.push(extra_weight, |batch| encode_command(command, batch));
+        }
+        if let Some((xid, request)) = long_read {
+            self.long_reads.push(long_reads::Job {
+                connection: connection.clone(),
+                xid,
+                request,
+                since: now,
+            });
         }
         if let Some((xid, request)) = reconfig {
             let job = Job {

@@ -1,19 +1,15 @@
 //! The requests that a member answers by itself, from what it has applied.
 
-use zabra_tree::Tree;
 use zabra_types::{
-    CHANGES_WATCH_PREFIX, ChangeQuery, Code, EventKind, Read, Request, Response, WatchEvent, WatchKind,
-    WatchSet,
+    CHANGES_WATCH_PREFIX, ChangeQuery, Code, EventKind, Request, Response, WatchEvent, WatchKind, WatchSet,
 };
 use zabra_wire::{PING_XID, RequestError};
 
 use crate::auth;
 use crate::request::call::Call;
 use crate::request::context::{Applied, Context};
+use crate::request::reads::finish_many;
 use crate::request::responder::Responder;
-
-/// Once the answer to a multiRead is this long, its remaining parts are refused.
-const MAX_MULTI_READ_BYTES: usize = 16 << 20;
 
 impl Responder {
     /// Answers a request that does not go through the log.
@@ -25,8 +21,12 @@ impl Responder {
         let security = &settings.security;
         let mut is_last = false;
         let result = match request {
-            Ok(Request::Read(read)) => self.read(&read, applied),
-            Ok(Request::MultiRead(reads)) => Ok(self.read_many(&reads, &applied.tree)),
+            Ok(Request::Read(read)) => {
+                self.draft_one(&read, applied).map(|draft| draft.finish(applied.tree.znodes()))
+            }
+            Ok(Request::MultiRead(reads)) => {
+                Ok(finish_many(self.draft_many(&reads, &applied.tree), applied.tree.znodes()))
+            }
             Ok(Request::Ping) => {
                 xid = PING_XID;
                 Ok(Response::Empty)
@@ -88,19 +88,6 @@ impl Responder {
         self.is_closed |= is_last;
     }
 
-    /// Nothing is applied meanwhile, so no change can fall between the read and its watch.
-    fn read(&self, read: &Read, applied: &Applied) -> Result<Response, Code> {
-        let result = applied.tree.read(&self.caller, read);
-        let (path, kind) = match (read, &result) {
-            (Read::Exists { path, watch: true }, Ok(_) | Err(Code::NoNode))
-            | (Read::Data { path, watch: true }, Ok(_)) => (path, WatchKind::Data),
-            (Read::Children { path, watch: true, .. }, Ok(_)) => (path, WatchKind::Children),
-            _ => return result,
-        };
-        applied.watches.lock().add(self.caller.connection, path, kind)?;
-        result
-    }
-
     fn read_changes(&self, query: &ChangeQuery, applied: &Applied) -> Result<Response, Code> {
         let changes = applied.history.read(&applied.tree, &self.caller, query)?;
         if query.watch && changes.is_current {
@@ -108,23 +95,6 @@ impl Responder {
             applied.stream_watches.lock().add(self.caller.connection, &query.path, kind)?;
         }
         Ok(Response::Changes(changes))
-    }
-
-    fn read_many(&self, reads: &[Read], tree: &Tree) -> Response {
-        let mut bytes = 0;
-        let within_limit = |read| {
-            if bytes >= MAX_MULTI_READ_BYTES {
-                return Err(Code::QuotaExceeded);
-            }
-            tree.read(&self.caller, read).inspect(|response| match response {
-                Response::Data { stat, .. } => bytes += stat.data_length as usize,
-                Response::Children { names, .. } => {
-                    bytes += names.iter().map(|name| name.len() + 4).sum::<usize>()
-                }
-                _ => {}
-            })
-        };
-        Response::MultiRead(reads.iter().map(within_limit).collect())
     }
 
     /// Fires the one-shot watches whose znode changed while the client was away, and sets the rest.

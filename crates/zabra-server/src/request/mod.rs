@@ -2,6 +2,7 @@
 
 pub(crate) mod call;
 pub(crate) mod context;
+mod cost;
 mod local_requests;
 mod outbox;
 pub(crate) mod pipeline;
@@ -9,5 +10,6 @@ pub(crate) mod pipeline;
 mod pipeline_tests;
 mod prepare;
 pub(crate) mod queue_ticket;
+pub(crate) mod reads;
 pub(crate) mod reply_sink;
 pub(crate) mod responder;

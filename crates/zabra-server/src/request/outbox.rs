@@ -15,7 +15,7 @@ const MAX_SPARE_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    /// What is to be sent before `frames`. It is empty unless shared events wait.
+    /// What is to be sent before `frames`. It is empty unless shared events or a long reply wait.
     chunks: VecDeque<Chunk>,
     /// The length of the chunks that are this connection's own, and of those that are shared.
     own_bytes: usize,
@@ -39,13 +39,21 @@ impl Outbox {
         if bytes.len() < SHARE_FROM_BYTES {
             return self.frames.extend_from_slice(&bytes);
         }
+        self.push_chunk(Chunk { bytes, is_shared: true });
+    }
+
+    pub(super) fn push_long_reply(&mut self, bytes: Bytes) {
+        self.push_chunk(Chunk { bytes, is_shared: false });
+    }
+
+    fn push_chunk(&mut self, chunk: Chunk) {
         if !self.frames.is_empty() {
             self.own_bytes += self.frames.len();
             self.chunks.push_back(Chunk { bytes: Bytes::copy_from_slice(&self.frames), is_shared: false });
             self.frames.clear();
         }
-        self.shared_bytes += bytes.len();
-        self.chunks.push_back(Chunk { bytes, is_shared: true });
+        *(if chunk.is_shared { &mut self.shared_bytes } else { &mut self.own_bytes }) += chunk.bytes.len();
+        self.chunks.push_back(chunk);
     }
 
     /// The memory that is taken for this connection alone.
@@ -58,6 +66,12 @@ impl Outbox {
     pub(super) fn take(&mut self, spare: &mut Vec<u8>) -> bool {
         if spare.capacity() > MAX_SPARE_BYTES {
             *spare = Vec::new();
+        }
+        if let Some(reply) =
+            self.chunks.pop_front_if(|chunk| !chunk.is_shared && chunk.bytes.len() > PORTION_BYTES)
+        {
+            self.own_bytes -= reply.bytes.len();
+            *spare = reply.bytes.into();
         }
         while spare.len() < PORTION_BYTES
             && let Some(Chunk { bytes, is_shared }) = self.chunks.front_mut()

@@ -2,7 +2,8 @@
 //!
 //! Writes go to the log without waiting for each other. Anything else is answered on the spot if nothing
 //! is ahead of it, and otherwise by the apply loop, right after the write that it was waiting for. So a
-//! read sees all of its connection's earlier writes and none of its later ones.
+//! read sees all of its connection's earlier writes and none of its later ones. A long listing is handed to
+//! the member, and nothing more starts until it is answered.
 //!
 //! A pipeline reads no clock and calls nobody. It is told its [`Circumstances`], and returns its [`Effects`].
 
@@ -15,16 +16,21 @@ use zabra_wire::RequestError;
 
 use crate::auth;
 use crate::leases::lease::Lease;
-use crate::request::call::{Call, MAX_DEFERRED};
+use crate::request::call::Call;
 use crate::request::context::Context;
+use crate::request::cost::{self, MAX_DEFERRED};
 use crate::request::prepare::prepare;
-use crate::request::reply_sink::{Events, ReplySink};
+use crate::request::reply_sink::{Events, ReadyReply, ReplySink};
 use crate::request::responder::Responder;
 use crate::statistics::Refusals;
 
-/// The most writes that a connection has in the log at once, and their length.
+/// The most writes that a connection has in the log at once, and their weight in bytes.
 pub(super) const MAX_WRITES: usize = 2048;
 const MAX_WRITE_BYTES: usize = 2 << 20;
+
+/// A connection's only write skips the line for the proposal queue if it weighs no more than this. So a client that holds a
+/// lock does not wait for a turn of every heavy writer.
+const LIGHT_WRITE_BYTES: usize = 1024;
 
 enum Started {
     /// In the log, or on its way there.
@@ -78,6 +84,10 @@ pub(crate) enum Renewal {
 pub(crate) struct Effects {
     /// To be proposed as one command, before the pipeline is advanced again.
     pub(crate) txns: Vec<Txn>,
+    /// What those weigh beyond their length.
+    pub(crate) extra_weight: usize,
+    /// To be answered under this xid, from [`Responder::begin_long_read`] to [`Pipeline::finish_long_read`].
+    pub(crate) long_read: Option<(i32, Request)>,
     /// To be carried out, and answered with [`Pipeline::resume_with`] under this xid.
     pub(crate) reconfig: Option<(i32, Box<Reconfig>)>,
     pub(crate) renewal: Renewal,
@@ -97,7 +107,7 @@ pub(crate) struct Pipeline {
     is_leaving: bool,
     /// The closeSession has been applied, and is answered once the last ephemeral is gone.
     pub(crate) awaits_end: bool,
-    /// Nothing is started while a reconfig is under way.
+    /// Nothing is started while a reconfig or a long read is under way.
     is_suspended: bool,
     /// Since when the first waiting request has been waiting for a renewal.
     held_since: Option<Instant>,
@@ -190,8 +200,18 @@ impl Pipeline {
             self.close();
             return false;
         }
+        let session = self.responder.caller.session;
         match self.replicate(call, context, now) {
-            Ok(txn) => effects.txns.push(txn),
+            Ok((txn, extra_weight)) => {
+                effects.txns.push(txn);
+                effects.extra_weight += extra_weight;
+            }
+            Err(Call { xid, request: Ok(request) })
+                if self.started.is_empty() && cost::is_long_read(&request, tree, session) =>
+            {
+                self.is_suspended = true;
+                effects.long_read = Some((xid, request));
+            }
             Err(Call { xid, request: Ok(Request::Reconfig(request)) })
                 if context.settings.allow_reconfig && !self.responder.is_read_only =>
             {
@@ -205,7 +225,8 @@ impl Pipeline {
                 return !is_quick;
             }
             Err(call) => {
-                let weight = call.weight(tree, self.responder.caller.session);
+                let weight =
+                    call.request.as_ref().map_or(1, |request| cost::read_weight(request, tree, session));
                 self.deferred += weight;
                 self.started.push_back(Started::Deferred { call, weight });
             }
@@ -233,19 +254,28 @@ impl Pipeline {
         self.responder.reply(xid, context.applied.tree.zxid(), result, context.refusals);
     }
 
+    pub(crate) fn finish_long_read(&mut self, reply: ReadyReply, refusals: &Refusals) {
+        self.is_suspended = false;
+        self.responder.finish_long_read(reply, refusals);
+        if self.responder.is_closed {
+            self.close();
+        }
+    }
+
     fn blocked_by(&self, call: &Call, context: Context<'_>, has_queue_room: bool) -> Option<Blocked> {
+        let tree = &context.applied.tree;
+        let session = self.responder.caller.session;
         let must_wait = match &call.request {
             _ if self.is_leaving || self.is_suspended => true,
             _ if self.responder.is_read_only => false,
-            Ok(
-                Request::Write(_)
-                | Request::Multi(_)
-                | Request::Once { .. }
-                | Request::Sync { .. }
-                | Request::CloseSession,
-            ) => {
+            Ok(request) if is_replicated(request) => {
                 let is_at_limit = self.started.len() >= MAX_WRITES || self.write_bytes >= MAX_WRITE_BYTES;
-                if !is_at_limit && !has_queue_room {
+                let is_light = || {
+                    cost::write_length(request) + cost::extra_write_weight(request, tree, session)
+                        <= LIGHT_WRITE_BYTES
+                };
+                let has_way = has_queue_room || (self.started.is_empty() && is_light());
+                if !is_at_limit && !has_way {
                     return Some(Blocked::ProposalQueue);
                 }
                 is_at_limit
@@ -254,51 +284,43 @@ impl Pipeline {
             Ok(Request::Auth { .. } | Request::Sasl { .. } | Request::Reconfig(_))
             | Err(RequestError::UnknownOpcode(_)) => !self.started.is_empty(),
             _ if self.started.is_empty() => false,
-            _ => {
-                self.deferred + call.weight(&context.applied.tree, self.responder.caller.session)
-                    > MAX_DEFERRED
-                    || self.responder.reply_sink.is_sending_much()
+            request => {
+                let weight = request.as_ref().map_or(1, |request| cost::read_weight(request, tree, session));
+                self.deferred + weight > MAX_DEFERRED || self.responder.reply_sink.is_sending_much()
             }
         };
         must_wait.then_some(Blocked::Pending)
     }
 
-    /// Starts a request that goes through the log and returns its transaction, or gives the request back.
-    fn replicate(&mut self, call: Call, context: Context<'_>, since: Instant) -> Result<Txn, Call> {
+    /// Starts a request that goes through the log and returns its transaction and extra weight, or gives the request back.
+    fn replicate(&mut self, call: Call, context: Context<'_>, since: Instant) -> Result<(Txn, usize), Call> {
         let caller = &self.responder.caller;
-        let mut bytes = 0;
-        let mut sync_path = None;
-        let mut prepared = |request| match request {
-            Request::Write(mut op) => {
-                bytes = prepare(std::slice::from_mut(&mut op), caller, context);
-                Txn::Write(op)
-            }
-            Request::Multi(mut ops) => {
-                bytes = prepare(&mut ops, caller, context);
-                Txn::Multi(ops)
-            }
-            _ => Txn::Write(Op::Refused(Code::BadArguments)),
-        };
-        let txn = match call.request {
+        let mut request = match call.request {
             _ if self.responder.is_read_only => return Err(call),
-            Ok(request @ (Request::Write(_) | Request::Multi(_))) => prepared(request),
-            Ok(Request::Once { sequence, confirmed, request }) => {
-                Txn::Once { sequence, confirmed, txn: Box::new(prepared(*request)) }
-            }
-            Ok(Request::Sync { path }) => {
-                bytes = path.len();
+            Ok(request) if is_replicated(&request) => request,
+            _ => return Err(call),
+        };
+        prepare(&mut request, caller, context);
+        let extra_weight = cost::extra_write_weight(&request, &context.applied.tree, caller.session);
+        let bytes = cost::write_length(&request) + extra_weight;
+        let mut sync_path = None;
+        let txn = match request {
+            Request::Sync { path } => {
                 sync_path = Some(path);
                 Txn::Sync
             }
-            Ok(Request::CloseSession) => {
+            Request::CloseSession => {
                 self.is_leaving = true;
                 Txn::CloseSession
             }
-            _ => return Err(call),
+            Request::Once { sequence, confirmed, request } => {
+                Txn::Once { sequence, confirmed, txn: Box::new(txn_of(*request)) }
+            }
+            request => txn_of(request),
         };
         self.write_bytes += bytes;
         self.started.push_back(Started::Replicated { xid: call.xid, bytes, sync_path, since });
-        Ok(txn)
+        Ok((txn, extra_weight))
     }
 
     /// Answers the oldest write, which has just been applied, and then whatever waited only for it.
@@ -340,5 +362,25 @@ impl Pipeline {
         if self.responder.is_closed {
             self.close();
         }
+    }
+}
+
+/// Whether it goes through the log.
+fn is_replicated(request: &Request) -> bool {
+    matches!(
+        request,
+        Request::Write(_)
+            | Request::Multi(_)
+            | Request::Once { .. }
+            | Request::Sync { .. }
+            | Request::CloseSession
+    )
+}
+
+fn txn_of(write: Request) -> Txn {
+    match write {
+        Request::Write(op) => Txn::Write(op),
+        Request::Multi(ops) => Txn::Multi(ops),
+        _ => Txn::Write(Op::Refused(Code::BadArguments)),
     }
 }

@@ -10,8 +10,9 @@ use zabra_types::{Inbox, Op, Read, Reply, Request, WatchEvent};
 
 use crate::Settings;
 use crate::leases::lease::Lease;
-use crate::request::call::{Call, MAX_DEFERRED};
+use crate::request::call::Call;
 use crate::request::context::{Applied, Context};
+use crate::request::cost::MAX_DEFERRED;
 use crate::request::pipeline::{Blocked, Circumstances, Effects, MAX_WRITES, Pipeline, Renewal};
 use crate::request::reply_sink::ReplySink;
 use crate::request::responder::Responder;
@@ -40,11 +41,12 @@ struct Bench {
     refusals: Refusals,
 }
 
-/// `w` is a write, `r` a read, `l` a listing, `p` a ping, `a` an authentication and `c` the session's end.
+/// `w` is a write, `W` a long one, `r` a read, `l` a listing, `p` a ping, `a` an authentication and `c` the session's end.
 fn request(letter: char) -> Request {
     let path = "/".to_owned();
     match letter {
         'w' => Request::Write(Op::CheckAbsent { path }),
+        'W' => Request::Write(Op::CheckAbsent { path: path.repeat(2000) }),
         'r' => Request::Read(Read::Exists { path, watch: false }),
         'l' => Request::Read(Read::DescendantCount { path }),
         'p' => Request::Ping,
@@ -112,7 +114,8 @@ fn requests_start_in_order_until_one_has_to_wait() {
     for (letters, at_ms, has_queue_room, counts, blocked, renewal) in [
         ("rrp", 0, true, [3, 0, 0], Idle, InTheNextRound),
         ("rwrw", 0, true, [1, 2, 0], Idle, InTheNextRound),
-        ("rwr", 0, false, [1, 0, 2], ProposalQueue, InTheNextRound),
+        ("rwwr", 0, false, [1, 1, 2], ProposalQueue, InTheNextRound),
+        ("rWr", 0, false, [1, 0, 2], ProposalQueue, InTheNextRound),
         ("war", 0, true, [0, 1, 2], Pending, InTheNextRound),
         ("cr", 0, true, [0, 1, 1], Pending, InTheNextRound),
         ("rlr", 0, true, [2, 0, 1], Turn, InTheNextRound),

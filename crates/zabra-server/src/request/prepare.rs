@@ -3,10 +3,11 @@
 
 use hashbrown::HashSet;
 use zabra_tree::{Caller, parse_ip_range};
-use zabra_types::{Acl, Code, Identity, NodeKind, Op};
+use zabra_types::{Acl, Code, Identity, NodeKind, Op, Request};
 
 use crate::Security;
 use crate::request::context::{Applied, Context};
+use crate::request::cost::OVERHEAD_BYTES;
 
 /// The deepest that a znode may lie.
 pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
@@ -14,11 +15,17 @@ pub(crate) const MAX_PATH_DEPTH: usize = 16_384;
 /// The most bytes of ephemeral paths that a session may own. One request can list them all.
 const MAX_EPHEMERAL_PATH_BYTES: usize = 128 << 20;
 
-/// Roughly what an operation or an ACL entry takes beside its strings.
-const OVERHEAD_BYTES: usize = 16;
+/// Settles the parts of one write.
+pub(crate) fn prepare(request: &mut Request, caller: &Caller, context: Context<'_>) {
+    match request {
+        Request::Write(op) => prepare_ops(std::slice::from_mut(op), caller, context),
+        Request::Multi(ops) => prepare_ops(ops, caller, context),
+        Request::Once { request, .. } => prepare(request, caller, context),
+        _ => {}
+    }
+}
 
-/// Settles the parts of one request, and returns roughly how long they are.
-pub(crate) fn prepare(ops: &mut [Op], caller: &Caller, context: Context<'_>) -> usize {
+fn prepare_ops(ops: &mut [Op], caller: &Caller, context: Context<'_>) {
     let Context { applied: Applied { tree, .. }, settings, data_limit, .. } = context;
     let is_full = tree.totals().footprint() >= data_limit;
     let data_length = |data: Option<&[u8]>| data.map_or(0, <[u8]>::len);
@@ -28,7 +35,6 @@ pub(crate) fn prepare(ops: &mut [Op], caller: &Caller, context: Context<'_>) -> 
         *acl =
             settle_acl(std::mem::take(acl), caller, &settings.security, &mut acl_budget).unwrap_or_default();
     };
-    let mut bytes = 0;
     for op in ops {
         match op {
             Op::Create(create) | Op::CreateAll(create)
@@ -55,28 +61,17 @@ pub(crate) fn prepare(ops: &mut [Op], caller: &Caller, context: Context<'_>) -> 
             {
                 *op = Op::Refused(Code::QuotaExceeded);
             }
-            Op::Create(create) | Op::CreateAll(create) => {
-                settle_list(&mut create.acl);
-                bytes += create.path.len() + data_length(create.data.as_deref());
-            }
+            Op::Create(create) | Op::CreateAll(create) => settle_list(&mut create.acl),
             Op::SetAcl { path, acl, .. } => {
                 settle_list(acl);
-                bytes += path.len();
                 // A list that some znode already has takes no more room.
                 if is_full && !acl.is_empty() && tree.node(path).is_some() && !tree.has_acl(acl) {
                     *op = Op::Refused(Code::QuotaExceeded);
                 }
             }
-            Op::SetData { path, data, .. } => bytes += path.len() + data_length(data.as_deref()),
-            Op::Delete { path, .. }
-            | Op::DeleteTree { path, .. }
-            | Op::Check { path, .. }
-            | Op::CheckAbsent { path } => bytes += path.len(),
-            Op::Refused(_) => {}
+            _ => {}
         }
-        bytes += OVERHEAD_BYTES;
     }
-    bytes + (2 * settings.max_request_bytes - acl_budget)
 }
 
 fn is_too_deep(path: &str) -> bool {

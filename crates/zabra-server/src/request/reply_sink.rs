@@ -27,7 +27,73 @@ pub(crate) struct Events<'a> {
 /// The client does not read its events.
 pub(crate) struct Overrun;
 
+/// Which kind of sink something is meant for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Frames,
+    Values,
+}
+
+/// A reply that its sink can take with no further work.
+pub(crate) enum ReadyReply {
+    Frame(Bytes),
+    Value(Reply),
+}
+
+impl Form {
+    pub(super) fn prepare(self, reply: Reply) -> ReadyReply {
+        if self == Self::Values {
+            return ReadyReply::Value(reply);
+        }
+        let mut frame = Vec::new();
+        zabra_wire::encode_reply(&reply, &mut frame);
+        ReadyReply::Frame(frame.into())
+    }
+}
+
+/// [`Events`] that cannot go to their sink yet.
+pub(super) struct HeldEvents {
+    form: Form,
+    runs: Vec<(Vec<Arc<WatchEvent>>, Bytes)>,
+    bytes: usize,
+}
+
+impl HeldEvents {
+    pub(super) fn new(form: Form) -> Self {
+        Self { form, runs: Vec::new(), bytes: 0 }
+    }
+
+    pub(super) fn push(&mut self, Events { list, frames }: Events<'_>) -> Result<(), Overrun> {
+        match self.form {
+            Form::Values => self.runs.push((list.to_vec(), Bytes::new())),
+            Form::Frames if self.bytes >= MAX_EVENT_BYTES => return Err(Overrun),
+            Form::Frames => {
+                self.bytes += frames.len();
+                self.runs.push((Vec::new(), frames));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Events<'_>> {
+        self.runs.iter().map(|(list, frames)| Events { list, frames: frames.clone() })
+    }
+}
+
 impl ReplySink {
+    pub(super) fn form(&self) -> Form {
+        if let Self::Socket(_) = self { Form::Frames } else { Form::Values }
+    }
+
+    pub(super) fn push(&mut self, reply: ReadyReply) {
+        match (self, reply) {
+            (Self::Socket(outbox), ReadyReply::Frame(frame)) => outbox.push_long_reply(frame),
+            (sink, ReadyReply::Value(reply)) => sink.reply(reply),
+            // It was prepared in this sink's own form.
+            (Self::InProcess(_), ReadyReply::Frame(_)) => {}
+        }
+    }
+
     pub(crate) fn socket() -> Self {
         Self::Socket(Outbox::default())
     }

@@ -3,7 +3,7 @@
 use zabra_tree::Caller;
 use zabra_types::{Code, MultiFailure, Reply, Response, WatchEvent, Zxid};
 
-use crate::request::reply_sink::{Events, ReplySink};
+use crate::request::reply_sink::{Events, HeldEvents, ReplySink};
 use crate::statistics::{Reason, Refusals};
 
 pub(crate) struct Responder {
@@ -15,11 +15,13 @@ pub(crate) struct Responder {
     pub(super) is_closed: bool,
     /// The challenge of a SASL exchange that is under way.
     pub(super) sasl_nonce: Option<String>,
+    /// The events that wait for the reply to a long read.
+    pub(super) held_events: Option<HeldEvents>,
 }
 
 impl Responder {
     pub(crate) fn new(caller: Caller, reply_sink: ReplySink, is_read_only: bool) -> Self {
-        Self { caller, reply_sink, is_read_only, is_closed: false, sasl_nonce: None }
+        Self { caller, reply_sink, is_read_only, is_closed: false, sasl_nonce: None, held_events: None }
     }
 
     pub(super) fn reply(
@@ -50,7 +52,12 @@ impl Responder {
     }
 
     pub(super) fn notify(&mut self, events: Events<'_>, refusals: &Refusals) {
-        if !self.is_closed && self.reply_sink.events(events).is_err() {
+        let taken = match &mut self.held_events {
+            _ if self.is_closed => Ok(()),
+            Some(held) => held.push(events),
+            None => self.reply_sink.events(events),
+        };
+        if taken.is_err() {
             refusals.count(Reason::SlowReader);
             tracing::warn!(
                 "disconnecting session {:#x}, which does not read its events",

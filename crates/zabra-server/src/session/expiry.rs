@@ -7,7 +7,7 @@ use zabra_consensus::Role;
 use zabra_host::task;
 use zabra_host::time::{Instant, sleep, wall_clock_ms};
 use zabra_store::records::{Command, encode_command};
-use zabra_tree::{CLOSE_SLICE_ZNODES, Caller, Txn};
+use zabra_tree::{CLOSE_SLICE_ZNODES, Caller, NodeId, Tree, Txn};
 
 use crate::Server;
 use crate::session::renewal::{self, Isolation};
@@ -17,11 +17,9 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 /// A leader that no quorum has confirmed for this long stops the sessions' clock.
 const MAX_QUORUM_SILENCE: Duration = Duration::from_secs(1);
 
-/// The most znodes reaped by one log entry.
-const MAX_PER_ENTRY: usize = 1000;
-
-/// The most znodes reaped in one scan. The rest wait for the next.
-const MAX_REAPED_PER_SCAN: usize = 100_000;
+/// The most container and TTL znodes that are looked at in one step, and the most bytes in the log entry that follows it.
+const REAPING_SLICE_ZNODES: usize = 1000;
+const REAPING_SLICE_BYTES: usize = 1 << 20;
 
 /// The term, if this member leads and serves. One that had sent its clients away gives all a fresh timeout.
 fn term_as_leader(server: &Server) -> Option<u64> {
@@ -82,16 +80,29 @@ pub(crate) async fn reap(server: Arc<Server>) {
         for path in server.replica.tree().over_soft_quota() {
             tracing::warn!("{path:?} is over its quota");
         }
-        let due: Vec<String> =
-            server.replica.tree().due_for_reaping(wall_clock_ms()).take(MAX_REAPED_PER_SCAN).collect();
-        let version = server.replica.tree().version();
-        let mut commands = Vec::new();
-        for (count, path) in (1..).zip(&due) {
-            let txns = vec![Txn::Reap { path: path.clone() }];
-            encode_command(Command { version, caller: Caller::default(), txns }, &mut commands);
-            if count == due.len() || count % MAX_PER_ENTRY == 0 || commands.len() >= 1 << 20 {
-                server.consensus.propose_as_leader(term, std::mem::take(&mut commands)).await;
+        let mut next = Some(0);
+        while let Some(first) = next {
+            let mut commands = Vec::new();
+            next = reap_slice(&server.replica.tree(), first, &mut commands);
+            if commands.is_empty() {
+                task::yield_now().await;
+            } else if !server.consensus.propose_as_leader(term, commands).await {
+                break;
             }
         }
     }
+}
+
+/// Adds the commands for some znodes from the slot `first` on, and returns the slot to go on from.
+fn reap_slice(tree: &Tree, first: NodeId, commands: &mut Vec<u8>) -> Option<NodeId> {
+    for (count, (slot, due)) in tree.reapable_from(first, wall_clock_ms()).enumerate() {
+        if count == REAPING_SLICE_ZNODES || commands.len() >= REAPING_SLICE_BYTES {
+            return Some(slot);
+        }
+        if let Some(path) = due {
+            let txns = vec![Txn::Reap { path }];
+            encode_command(Command { version: tree.version(), caller: Caller::default(), txns }, commands);
+        }
+    }
+    None
 }

@@ -73,7 +73,7 @@ impl Server {
         let _waiting = Waiting(replica, command.caller.connection);
         let (sender, attached) = oneshot::channel();
         replica.attaching.lock().insert(command.caller.connection, sender);
-        replica.proposals.push(|batch| encode_command(command, batch));
+        replica.proposals.push(0, |batch| encode_command(command, batch));
         let outcome = attached.await.map_err(|_| Refusal::Unavailable)?;
         Ok(outcome.map(|session| Session { timeout_ms, ..session }))
     }

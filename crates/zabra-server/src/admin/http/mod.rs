@@ -38,6 +38,7 @@ const CONTENT_POLICY: &str =
 /// Answers HTTP on `listener`, for ever.
 pub async fn serve_http(server: Arc<Server>, listener: Listener) {
     let is_private = listener.address().ip().is_loopback();
+    let turns = server.turns.clone();
     let router = Router::new()
         .route("/livez", get(|| async { "ok\n" }))
         .route("/readyz", get(readiness))
@@ -56,10 +57,10 @@ pub async fn serve_http(server: Arc<Server>, listener: Listener) {
         http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
         let connection =
             http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
-        Some(async move {
+        Some(turns.clone().run(async move {
             _ = timeout(CONNECTION_TIMEOUT, connection).await;
             drop(permit);
-        })
+        }))
     };
     serve_connections(listener, admit).await;
 }

@@ -110,6 +110,7 @@ macro_rules! client_suite {
             znodes::whole_subtrees_are_created_read_and_deleted,
             znodes::a_transaction_applies_all_parts_or_names_the_one_that_failed,
             znodes::mistakes_are_told_apart_and_cost_no_connection,
+            znodes::long_listings_are_whole_and_set_their_watch,
             znodes::pipelined_requests_take_effect_in_order,
             extensions::a_listing_is_in_order_of_name_with_the_detail_asked_for,
             extensions::delete_tree_takes_all_or_nothing_and_fires_the_usual_events,

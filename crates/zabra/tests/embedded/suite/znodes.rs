@@ -128,3 +128,19 @@ pub async fn pipelined_requests_take_effect_in_order(setup: &impl Setup) {
     join_all((0..500).map(step)).await;
     assert_eq!(zk.get("/n").await.unwrap().1.version, 500);
 }
+
+pub async fn long_listings_are_whole_and_set_their_watch(setup: &impl Setup) {
+    const CHILDREN: usize = 11_000;
+    let zk = setup.client().await;
+    zk.create("/wide", "", Persistent).await.unwrap();
+    for first in (0..CHILDREN).step_by(1000) {
+        let paths = (first..first + 1000).map(|number| format!("/wide/{number}"));
+        paths.fold(zk.transaction(), |all, path| all.create(&path, "", Ephemeral)).commit().await.unwrap();
+    }
+    let (listed, deleted) = tokio::join!(biased; zk.children_and_watch("/wide"), zk.delete("/wide/0"));
+    deleted.unwrap();
+    let (names, watch) = listed.unwrap();
+    assert_eq!(names.len(), CHILDREN);
+    watch.await.unwrap();
+    assert_eq!(zk.ephemerals("/wide").await.unwrap().len(), CHILDREN - 1);
+}

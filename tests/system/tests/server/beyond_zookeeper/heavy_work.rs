@@ -3,9 +3,9 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use zabra_harness::request::{add_watch, create, delete, ephemeral, node, set_data};
+use zabra_harness::request::{add_watch, create, delete, ephemeral, get_children, node, set_data};
 use zabra_harness::{Client, Ensemble, four_letter_word, wait_until};
-use zabra_types::{Code, EventKind, Request, WatchMode};
+use zabra_types::{Code, EventKind, Read, Request, Response, WatchMode};
 
 use crate::standalone;
 use crate::support::{figure, trio};
@@ -54,6 +54,39 @@ fn every_ephemeral_of_a_large_session_goes_in_order_whether_it_is_closed_or_expi
         zxids.dedup();
         assert!(zxids.len() == 3 && zxids.is_sorted(), "{zxids:x?}");
     }
+}
+
+#[test]
+fn a_long_listing_shows_exactly_the_changes_whose_events_came_before_it() {
+    const CHILDREN: usize = 12_000;
+    const ADDED: usize = 300;
+    let server = standalone().start();
+    let mut writer = server.client(0);
+    let add = |number| create(node(&format!("/wide/{number}"), ""));
+    writer.create("/wide", "");
+    writer.must_all((0..CHILDREN).map(add), 500);
+    let mut lister = server.client(0);
+    lister.must(add_watch("/wide", WatchMode::Persistent));
+    std::thread::scope(|scope| {
+        scope.spawn(|| writer.must_all((CHILDREN..CHILDREN + ADDED).map(add), 1));
+        let mut events = 0;
+        while events < ADDED {
+            let names = lister.children("/wide");
+            events += lister.take_events().len();
+            assert_eq!(names.len(), CHILDREN + events);
+        }
+    });
+
+    let replies = lister.pipeline(&[delete("/wide/0"), get_children("/wide"), delete("/wide/1")]);
+    assert!(
+        matches!(&replies[1].result, Ok(Response::Children { names, .. }) if names.len() == CHILDREN + ADDED - 1)
+    );
+    let listing = Read::Children { path: "/wide".to_owned(), watch: false, with_stat: false };
+    let Response::MultiRead(parts) = lister.must(Request::MultiRead(vec![listing; 1000])) else { panic!() };
+    let name_bytes: usize = lister.children("/wide").iter().map(|name| name.len() + 4).sum();
+    let answered = parts.iter().take_while(|part| part.is_ok()).count();
+    assert_eq!(answered, (16usize << 20).div_ceil(name_bytes));
+    assert_eq!(parts[answered..], vec![Err(Code::QuotaExceeded); 1000 - answered]);
 }
 
 #[test]
