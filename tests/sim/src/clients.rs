@@ -1,4 +1,4 @@
-//! The clients of a run: the workloads that are shared with the harness for real processes, and a flood of writes.
+//! The clients of a run: the workloads that are shared with the harness for real processes, a flood of writes, and a crowd of ephemerals.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,10 +10,12 @@ use futures_util::future::join_all;
 use zabra::{Client, CreateMode};
 use zabra_checks::history::{Record, Recorder};
 use zabra_checks::{Session, Stage, judge, workloads};
+use zabra_host::time::timeout;
 
 use crate::cluster::{CLIENT_MACHINES, Cluster, client_address, connect_string};
-use crate::trace;
+use crate::probe::{ENSEMBLE_PATIENCE, until};
 use crate::world::executor::{now, spawn_on, wait, wait_until};
+use crate::{crowd, trace};
 
 /// So many writers each send so many bytes ten times a second, which makes 40 MiB a second.
 const FLOOD_WRITERS: usize = 16;
@@ -24,6 +26,7 @@ pub struct Clients {
     stage: &'static Stage<'static>,
     /// Each running client holds a clone.
     running: Rc<Cell<bool>>,
+    is_crowd_gone: Rc<Cell<bool>>,
 }
 
 impl Clients {
@@ -63,7 +66,16 @@ impl Clients {
         if plan.has_flood {
             spawn_on(0, flood(cluster, stage));
         }
-        Self { cluster, stage, running }
+        let is_crowd_gone = Rc::new(Cell::new(!plan.has_crowd));
+        if plan.has_crowd {
+            let is_gone = is_crowd_gone.clone();
+            spawn_on(0, async move {
+                wait(plan.storm / 2).await;
+                crowd::run(cluster).await;
+                is_gone.set(true);
+            });
+        }
+        Self { cluster, stage, running, is_crowd_gone }
     }
 
     pub fn have_begun(&self) -> bool {
@@ -72,8 +84,14 @@ impl Clients {
 
     /// Stops them, makes the last reads, and judges what they saw.
     pub async fn finish(self) {
-        let Self { cluster, stage, running } = self;
+        let Self { cluster, stage, running, is_crowd_gone } = self;
         stage.is_over.store(true, Ordering::Relaxed);
+        if timeout(ENSEMBLE_PATIENCE, until(|| is_crowd_gone.get())).await.is_err() {
+            trace::violate(
+                "watches",
+                "a client has not been told that all ephemerals of a large session are gone",
+            );
+        }
         while Rc::strong_count(&running) > 1 {
             wait(Duration::from_millis(100)).await;
         }

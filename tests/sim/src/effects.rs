@@ -32,6 +32,7 @@ pub enum MemberFault {
     HungDisk,
     SlowDisk(Duration),
     FullDisk,
+    NearlyFullDisk,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,6 +188,7 @@ impl Effects {
                 disk.delay = Duration::ZERO;
                 disk.is_hung = self.has(member, MemberFault::HungDisk);
                 disk.is_full = self.has(member, MemberFault::FullDisk);
+                disk.is_nearly_full = self.has(member, MemberFault::NearlyFullDisk);
             });
         }
         let mut links = Links::default();

@@ -5,6 +5,7 @@
 
 mod clients;
 mod cluster;
+mod crowd;
 mod disaster;
 mod effects;
 mod faults;
@@ -45,7 +46,7 @@ struct Arguments {
     /// Finds the fewest of a failing seed's faults that still make it fail
     #[arg(long, requires = "seed")]
     shrink: bool,
-    /// Runs only the seeds that have these faults and workloads, or flood, disaster, or a size such as 5-voters
+    /// Runs only the seeds that have these faults and workloads, or flood, crowd, disaster, or a size such as 5-voters
     #[arg(long, value_delimiter = ',', requires = "seeds")]
     having: Vec<String>,
     /// How many seeds run at once; by default, one for each core

@@ -57,6 +57,8 @@ pub struct Plan {
     pub slowness: u64,
     /// Whether one more client writes 40 MiB a second.
     pub has_flood: bool,
+    /// Whether one more session has over 10,000 ephemerals.
+    pub has_crowd: bool,
     pub strikes: Vec<Strike>,
     /// When the last fault may begin.
     pub storm: Duration,
@@ -128,6 +130,7 @@ impl Plan {
             strikes,
             storm,
             has_disaster: random.u8(..8) == 0,
+            has_crowd: random.u8(..100) == 0,
         }
     }
 
@@ -136,6 +139,7 @@ impl Plan {
         self.strikes.iter().any(|strike| strike.fault == name)
             || self.workloads.iter().any(|workload| workload.name == name)
             || (self.has_flood && name == "flood")
+            || (self.has_crowd && name == "crowd")
             || (self.has_disaster && name == "disaster")
             || name.eq_ignore_ascii_case(&format!("{:?}", self.origin))
             || name == format!("{}-voters", self.voters)
@@ -168,6 +172,7 @@ impl fmt::Display for Plan {
         let Self { seed, origin, voters, observers, .. } = self;
         let mut workloads: Vec<&str> = self.workloads.iter().map(|workload| workload.name).collect();
         workloads.extend(self.has_flood.then_some("flood"));
+        workloads.extend(self.has_crowd.then_some("crowd"));
         write!(
             f,
             "seed {seed}: {origin:?}, {voters} voters, {observers} observers, workloads {}",

@@ -67,3 +67,9 @@ pub async fn demand_all_members(cluster: &Cluster) {
         );
     }
 }
+
+pub async fn until(condition: impl Fn() -> bool) {
+    while !condition() {
+        wait(Duration::from_millis(100)).await;
+    }
+}

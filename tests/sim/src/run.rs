@@ -11,8 +11,8 @@ use zabra_host::time::timeout;
 use crate::clients::Clients;
 use crate::cluster::{Cluster, Members, admin};
 use crate::plan::{Origin, Plan};
-use crate::probe::{ENSEMBLE_PATIENCE, MAJORITY_PATIENCE, demand_all_members, write_through};
-use crate::world::executor::{now, spawn_on, wait, wait_until};
+use crate::probe::{ENSEMBLE_PATIENCE, MAJORITY_PATIENCE, demand_all_members, until, write_through};
+use crate::world::executor::{now, spawn_on, wait_until};
 use crate::world::machine::MACHINES;
 use crate::{disaster, faults, migration, monitor, trace};
 
@@ -70,12 +70,6 @@ async fn grow(cluster: &Cluster) {
         if let Err(error) = admin([1]).add_member(cluster.describe(member)).await {
             trace::violate("progress", format!("member {member} could not be added: {error}"));
         }
-    }
-}
-
-async fn until(condition: impl Fn() -> bool) {
-    while !condition() {
-        wait(Duration::from_millis(100)).await;
     }
 }
 

@@ -125,6 +125,7 @@ impl Totals {
         println!("Reached: {}", counts.join(", "));
         let rare = trace::RARE_PATHS.iter().map(|(path, _)| path.to_string());
         let due = rare
+            .chain([crate::crowd::LONG_LISTING.to_owned()])
             .chain(faults::ALL.iter().map(|fault| fault.name.to_owned()))
             .chain(Promise::OF_WORKLOADS.map(|it| it.to_string()));
         let missed: Vec<String> =

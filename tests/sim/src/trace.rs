@@ -15,7 +15,7 @@ pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
 pub const SERVED_TOO_SLOWLY: &str = "follower served too slowly";
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
-pub const RARE_PATHS: [(&str, &str); 19] = [
+pub const RARE_PATHS: [(&str, &str); 20] = [
     ("leader abdicated", "giving up the leadership"),
     ("follower unserved", "the leader does not serve this member"),
     (SERVED_TOO_SLOWLY, "the leader is too slow for this member"),
@@ -25,6 +25,7 @@ pub const RARE_PATHS: [(&str, &str); 19] = [
     ("snapshot installed", "catching up from the leader's snapshot"),
     ("snapshot interrupted", "cannot take a snapshot from the leader"),
     ("checkpoint rebuilt", "rebuilding the checkpoint"),
+    ("room on the disk again", "the disk has room again"),
     ("damaged data set aside", "setting this member's data aside"),
     ("damage covered by the checkpoint", "the checkpoint holds all that was there"),
     ("doubtful log tail", "ended in unreadable bytes"),

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use zabra::{Client, CreateMode};
+use zabra::{Client, Code, CreateMode};
+use zabra_checks::workloads::NEED_EXTENSIONS;
 use zabra_host::time::timeout;
 
 use super::striker::{CALM, Striker};
@@ -50,6 +51,31 @@ pub(super) async fn slow_down(mut it: Striker) -> Option<()> {
 pub(super) async fn fill(mut it: Striker) -> Option<()> {
     let victim = it.victim();
     it.hold_on(victim, MemberFault::FullDisk).await
+}
+
+/// It always ends, since meanwhile the whole ensemble refuses to add data. The member must serve all else.
+pub(super) async fn nearly_fill(mut it: Striker) -> Option<()> {
+    let victim = it.victim();
+    let cluster = it.cluster;
+    // These workloads count on every write to succeed.
+    cluster.plan.workloads.iter().all(|workload| !NEED_EXTENSIONS.contains(&workload.name)).then_some(())?;
+    let was_all_well = it.is_all_well() && cluster.is_ready(victim);
+    let number = cluster.effects.begin(&[Effect::Member(victim, MemberFault::NearlyFullDisk)]);
+    let circumstances = cluster.circumstances();
+    wait(CALM / 2).await;
+    let attempt = async {
+        let client = Client::connect(&client_address(victim)).await?;
+        client.set("/", "").await?;
+        client.create("/surplus-", "", CreateMode::EphemeralSequential).await
+    };
+    let code = timeout(CALM, attempt).await.map(|outcome| outcome.map(drop).map_err(|error| error.code()));
+    let is_wrong =
+        matches!(code, Ok(Ok(()))) || matches!(code, Ok(Err(Some(code))) if code != Code::QuotaExceeded);
+    if is_wrong && was_all_well && circumstances == cluster.circumstances() {
+        trace::violate("bounds", format!("with its disk nearly full, member {victim} answered {code:?}"));
+    }
+    cluster.effects.end(number);
+    Some(())
 }
 
 impl Striker {

@@ -57,6 +57,7 @@ pub const ALL: &[Fault] = faults! {
     "slow-disks" => disk::slow_down,
     "all-slow" => everywhere::slow_down,
     "full-disk" => disk::fill,
+    "nearly-full-disk" => disk::nearly_fill,
     "bit-flip" => disk::flip_a_bit,
     "garbled-write" => disk::garble_a_write,
     "wipe" => disk::wipe,

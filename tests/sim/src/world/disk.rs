@@ -37,6 +37,7 @@ pub struct Condition {
     /// What each piece of work takes longer.
     pub delay: Duration,
     pub is_full: bool,
+    pub is_nearly_full: bool,
     /// A mishap, and how many calls succeed before it.
     pub armed: Option<(Mishap, u32)>,
 }
@@ -255,7 +256,8 @@ impl Disk for Simulated {
     }
 
     fn space(&self, _: &Path) -> io::Result<Space> {
-        Ok(Space { free_bytes: 1 << 40, total_bytes: 1 << 40 })
+        let is_nearly_full = change(current_machine(), |condition| condition.is_nearly_full);
+        Ok(Space { free_bytes: if is_nearly_full { 64 << 20 } else { 1 << 40 }, total_bytes: 1 << 40 })
     }
 
     fn table(&self, directory: &Path) -> Option<Box<dyn Table>> {
