@@ -14,6 +14,7 @@ mod system;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 
@@ -42,6 +43,12 @@ struct Arguments {
     /// Instead of the comparison, run these cases of heavy work beside bystanders, or all of them
     #[arg(long, value_delimiter = ',', num_args = 0.., value_name = "CASES")]
     heavy: Option<Vec<heavy::Case>>,
+    /// Make each case of heavy work so many times as large
+    #[arg(long, default_value = "1", requires = "heavy")]
+    scale: NonZero<usize>,
+    /// Instead of the comparison, run mixed sizes, churn and restarts for so many minutes
+    #[arg(long, value_name = "MINUTES")]
+    soak: Option<NonZero<u64>>,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -49,16 +56,19 @@ fn main() -> anyhow::Result<ExitCode> {
     if std::env::args().nth(1).is_some_and(|command| command == "serve") {
         return Ok(zabra_cli::main());
     }
-    run(Arguments::parse()).map(|()| ExitCode::SUCCESS)
+    let arguments = Arguments::parse();
+    anyhow::ensure!(!cfg!(debug_assertions), "a debug build measures nothing of interest; add --release");
+    system::allow_many_connections()?;
+    match (&arguments.heavy, arguments.soak) {
+        (Some(cases), _) => heavy::run(cases, arguments.scale.get())?,
+        (None, Some(minutes)) => heavy::soak::run(Duration::from_mins(minutes.get()))?,
+        (None, None) => compare(arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    anyhow::ensure!(!cfg!(debug_assertions), "a debug build measures nothing of interest; add --release");
-    system::allow_many_connections()?;
-    if let Some(cases) = &arguments.heavy {
-        return heavy::run(cases);
-    }
+async fn compare(arguments: Arguments) -> anyhow::Result<()> {
     for trial in &arguments.trials {
         trial.run(&arguments.systems).await?;
     }

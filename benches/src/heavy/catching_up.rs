@@ -14,30 +14,30 @@ use crate::system::{System, counter, memory_mib};
 
 const VALUE_BYTES: usize = 512 << 10;
 const HOT_ZNODES: usize = 100;
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(600);
 
-pub(super) fn busy() -> anyhow::Result<()> {
+pub(super) fn busy(scale: usize) -> anyhow::Result<()> {
     let mut ensemble = System::Zabra.ensemble(3)?.start();
-    fill(&ensemble, 1140, VALUE_BYTES);
+    fill(&ensemble, 1140 * scale, VALUE_BYTES);
     let away = ensemble.followers()[0];
     rejoin_beside_writes(&mut ensemble, away, 80_000_000)
 }
 
-pub(super) fn narrow() -> anyhow::Result<()> {
+pub(super) fn narrow(scale: usize) -> anyhow::Result<()> {
     let mut ensemble = System::Zabra.ensemble(3)?.behind_proxies().start();
     let away = ensemble.followers()[0];
     ensemble.kill(away);
-    fill(&ensemble, 256, VALUE_BYTES);
+    fill(&ensemble, 256 * scale, VALUE_BYTES);
     ensemble.links.proxy(ensemble.leader(), away).set_bandwidth(15 << 20);
     rejoin_beside_writes(&mut ensemble, away, 8 << 20)
 }
 
-pub(super) fn slow_snapshot() -> anyhow::Result<()> {
+pub(super) fn slow_snapshot(scale: usize) -> anyhow::Result<()> {
     let mut ensemble =
         System::Zabra.ensemble(3)?.behind_proxies().set("zabra.checkpointBytes", 1 << 20).start();
     let away = ensemble.followers()[0];
     ensemble.kill(away);
-    fill(&ensemble, 128, 64 << 10);
+    fill(&ensemble, 128 * scale, 64 << 10);
     ensemble.links.proxy(ensemble.leader(), away).set_bandwidth(512 << 10);
     let bystanders = Bystanders::start(&ensemble)?;
     let outcome = rejoin(&mut ensemble, away);

@@ -3,9 +3,14 @@
 
 mod bystanders;
 mod catching_up;
+mod herds;
+mod large_trees;
 mod requests;
 mod room;
+pub(crate) mod soak;
 mod values;
+
+use std::panic::catch_unwind;
 
 use clap::ValueEnum;
 
@@ -17,6 +22,24 @@ pub(crate) enum Case {
     LargeSession,
     /// 50,000 znodes deleted at once under 600 recursive watchers
     WatchedDelete,
+    /// A parent with 1,000,000 children is listed, counted and given a quota, again and again
+    WideParent,
+    /// 10 clients each delete 100,000 znodes in one write, after many attempts that are undone
+    LargeDeletes,
+    /// 1,000,000 TTL znodes come to their end
+    Reaping,
+    /// A backup of 1,000,000 znodes
+    Backup,
+    /// 1,800 clients list 9,000 children at once, again and again
+    ListingHerd,
+    /// 600 clients write and read values of 1 MB at once
+    ValueHerd,
+    /// 15,000 clients of one member watch one znode, and then their sessions expire
+    WatcherHerd,
+    /// 100 sessions with 10,000 ephemerals each close at once
+    ClosingHerd,
+    /// 1,000 clients with 2,000 watches each come back to one member at once
+    ReconnectingHerd,
     /// A single server that stands still for 3 s
     Stall,
     /// A follower restarts beside a tree of 570 MiB and 80 MB/s of writes
@@ -33,23 +56,37 @@ pub(crate) enum Case {
     FullDisk,
 }
 
-pub(crate) fn run(cases: &[Case]) -> anyhow::Result<()> {
+/// How many requests a client that fills the tree has in flight.
+const DEPTH: usize = 1000;
+
+/// `scale` multiplies the one size that each case is about.
+pub(crate) fn run(cases: &[Case], scale: usize) -> anyhow::Result<()> {
     let mut failed = Vec::new();
     for &case in if cases.is_empty() { Case::value_variants() } else { cases } {
         println!("{case:?}");
-        let outcome = match case {
-            Case::WatchListings => requests::watch_listings(),
-            Case::LargeSession => requests::large_session(),
-            Case::WatchedDelete => requests::watched_delete(),
-            Case::Stall => requests::stall(),
-            Case::BusyCatchUp => catching_up::busy(),
-            Case::NarrowCatchUp => catching_up::narrow(),
-            Case::SlowSnapshot => catching_up::slow_snapshot(),
-            Case::LargeValues => room::large_values(),
-            Case::Descriptors => room::descriptors(),
-            Case::FullDisk => room::full_disk(),
+        let run = || match case {
+            Case::WatchListings => requests::watch_listings(scale),
+            Case::LargeSession => requests::large_session(scale),
+            Case::WatchedDelete => requests::watched_delete(scale),
+            Case::WideParent => large_trees::wide_parent(scale),
+            Case::LargeDeletes => large_trees::deletes(scale),
+            Case::Reaping => large_trees::reaping(scale),
+            Case::Backup => large_trees::backup(scale),
+            Case::ListingHerd => herds::listings(scale),
+            Case::ValueHerd => herds::values(scale),
+            Case::WatcherHerd => herds::watchers(scale),
+            Case::ClosingHerd => herds::closings(scale),
+            Case::ReconnectingHerd => herds::reconnections(scale),
+            Case::Stall => requests::stall(scale),
+            Case::BusyCatchUp => catching_up::busy(scale),
+            Case::NarrowCatchUp => catching_up::narrow(scale),
+            Case::SlowSnapshot => catching_up::slow_snapshot(scale),
+            Case::LargeValues => room::large_values(scale),
+            Case::Descriptors => room::descriptors(scale),
+            Case::FullDisk => room::full_disk(scale),
         };
-        if let Err(error) = outcome {
+        // The harness panics where a request that must succeed does not.
+        if let Err(error) = catch_unwind(run).unwrap_or_else(|_| Err(anyhow::anyhow!("it has panicked"))) {
             println!("  FAILED: {error:#}");
             failed.push(case);
         }

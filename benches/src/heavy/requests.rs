@@ -8,40 +8,42 @@ use zabra_harness::request::{add_watch, create, ephemeral, node};
 use zabra_harness::{Client, four_letter_word, wait_until};
 use zabra_types::{Op, Request, WatchMode};
 
+use crate::heavy::DEPTH;
 use crate::heavy::bystanders::{Bystanders, highest_memory_mib};
 use crate::system::{System, counter};
 
-const DEPTH: usize = 1000;
-
-pub(super) fn watch_listings() -> anyhow::Result<()> {
+pub(super) fn watch_listings(scale: usize) -> anyhow::Result<()> {
     let mut ensemble = System::Zabra.ensemble(3)?.start();
     let leader = ensemble.leader();
     let bystanders = Bystanders::start(&ensemble)?;
-    let mut watcher = ensemble.client(leader);
-    watcher.must_all(
-        (0..400_000).map(|number| add_watch(&format!("/watched-{number}"), WatchMode::Persistent)),
-        DEPTH,
-    );
-    for (word, least_lines) in [("wchs", 2), ("wchc", 400_000), ("wchp", 800_000)] {
+    let mut watchers: Vec<Client> = (0..scale).map(|_| ensemble.client(leader)).collect();
+    for (owner, watcher) in watchers.iter_mut().enumerate() {
+        let watch = |number| add_watch(&format!("/watched-{owner}-{number}"), WatchMode::Persistent);
+        watcher.must_all((0..400_000).map(watch), DEPTH);
+    }
+    for (word, least_lines) in [("wchs", 2), ("wchc", 400_000 * scale), ("wchp", 800_000 * scale)] {
         let started = Instant::now();
         let lines = four_letter_word(ensemble.address(leader), word)?.lines().count();
         println!("  {word} takes {:.1?}", started.elapsed());
         ensure!(lines >= least_lines, "{word} has only {lines} lines");
     }
-    drop(watcher);
+    drop(watchers);
     wait_until("the watches to go", || {
         counter(&ensemble, leader, "zk_watch_count").is_ok_and(|count| count == 0)
     });
     bystanders.finish(&mut ensemble)
 }
 
-pub(super) fn large_session() -> anyhow::Result<()> {
+pub(super) fn large_session(scale: usize) -> anyhow::Result<()> {
     let mut ensemble = System::Zabra.ensemble(3)?.start();
     let bystanders = Bystanders::start(&ensemble)?;
     let mut owner = ensemble.client(0);
     owner.create("/owned", "");
-    owner.must_all((0..500_000).map(|number| create(ephemeral(&format!("/owned/{number}")))), DEPTH);
-    ensure!(four_letter_word(ensemble.address(0), "dump")?.lines().count() > 500_000, "dump is cut short");
+    owner.must_all((0..500_000 * scale).map(|number| create(ephemeral(&format!("/owned/{number}")))), DEPTH);
+    ensure!(
+        four_letter_word(ensemble.address(0), "dump")?.lines().count() > 500_000 * scale,
+        "dump is cut short"
+    );
     let started = Instant::now();
     owner.close();
     println!("  the close takes {:.1?}", started.elapsed());
@@ -49,13 +51,13 @@ pub(super) fn large_session() -> anyhow::Result<()> {
     bystanders.finish(&mut ensemble)
 }
 
-pub(super) fn watched_delete() -> anyhow::Result<()> {
+pub(super) fn watched_delete(scale: usize) -> anyhow::Result<()> {
     const ZNODES: usize = 50_000;
     let mut ensemble = System::Zabra.ensemble(3)?.start();
     let mut deleter = ensemble.client(0);
     deleter.create("/cached", "");
     deleter.must_all((1..ZNODES).map(|number| create(node(&format!("/cached/{number}"), ""))), DEPTH);
-    let mut watchers: Vec<Client> = (0..600).map(|number| ensemble.client(number % 3)).collect();
+    let mut watchers: Vec<Client> = (0..600 * scale).map(|number| ensemble.client(number % 3)).collect();
     watchers.iter_mut().for_each(|watcher| _ = watcher.must(add_watch("/cached", WatchMode::Recursive)));
     let memory_before = highest_memory_mib(&mut ensemble, "VmRSS")?;
     let bystanders = Bystanders::start(&ensemble)?;
@@ -63,7 +65,7 @@ pub(super) fn watched_delete() -> anyhow::Result<()> {
     deleter.must(Request::Write(Op::DeleteTree { path: "/cached".to_owned(), version: -1 }));
     // A few threads read for all, because hundreds would take the cores from the members.
     thread::scope(|scope| {
-        for share in watchers.chunks_mut(200) {
+        for share in watchers.chunks_mut(200 * scale) {
             scope.spawn(move || {
                 for _ in 0..ZNODES / DEPTH {
                     share.iter_mut().for_each(|watcher| (0..DEPTH).for_each(|_| drop(watcher.next_event())));
@@ -78,9 +80,9 @@ pub(super) fn watched_delete() -> anyhow::Result<()> {
     bystanders.finish(&mut ensemble)
 }
 
-pub(super) fn stall() -> anyhow::Result<()> {
+pub(super) fn stall(scale: usize) -> anyhow::Result<()> {
     let mut server = System::Zabra.ensemble(1)?.start();
-    let mut clients: Vec<Client> = (0..100).map(|_| server.client(0)).collect();
+    let mut clients: Vec<Client> = (0..100 * scale).map(|_| server.client(0)).collect();
     server.pause(0);
     thread::sleep(Duration::from_secs(3));
     server.unpause(0);
