@@ -7,7 +7,7 @@ use zabra_host::task::Tasks;
 
 use crate::admin::reconfig;
 use crate::net::listener;
-use crate::replica::long_reads;
+use crate::replica::long_reads::Choice;
 use crate::session::{expiry, renewal};
 use crate::{Ports, Replica, Server};
 
@@ -33,8 +33,8 @@ impl Server {
         tasks.spawn(expiry::watch_sessions(server.clone()));
         tasks.spawn(expiry::reap(server.clone()));
         tasks.spawn(reconfig::run(server.clone()));
-        for _ in 0..long_reads::WORKERS {
-            tasks.spawn(server.replica.clone().answer_long_reads());
+        for choice in [Choice::Oldest, Choice::Shortest] {
+            tasks.spawn(server.replica.clone().answer_long_reads(choice));
         }
         for (port, is_tls_only) in [(ports.plain, false), (ports.secure, true)] {
             if let Some(port) = port {

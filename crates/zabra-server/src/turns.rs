@@ -21,6 +21,11 @@ const ROUND: Duration = Duration::from_millis(4);
 /// What a turn counts for at least, which is about what a system call costs.
 const SHORTEST_TURN: Duration = Duration::from_micros(10);
 
+/// A turn counts for at most so many times the connection's usual one, or than the least that is taken as usual. A single
+/// long one is more often a wait for a lock or for a core, and would put a light connection behind all heavy ones.
+const MAX_SURPRISE: u32 = 4;
+const LEAST_USUAL_TURN: Duration = Duration::from_micros(50);
+
 #[derive(Default)]
 pub(crate) struct Turns(Mutex<Line>);
 
@@ -79,11 +84,19 @@ impl Line {
     }
 }
 
+/// What a `turn` counts for. It moves the connection's `usual` one towards that.
+fn charge(turn: Duration, usual: &mut Duration) -> Duration {
+    let charged = turn.clamp(SHORTEST_TURN, MAX_SURPRISE * LEAST_USUAL_TURN.max(*usual));
+    *usual = (*usual + charged) / 2;
+    charged
+}
+
 impl Turns {
     /// Runs a connection's `work` in turns. A turn lasts until the work has to wait, or yields.
     pub(crate) fn run<F: Future>(self: Arc<Self>, work: F) -> impl Future<Output = F::Output> {
         let mut work = Box::pin(work);
         let mut last_turn = SHORTEST_TURN;
+        let mut usual_turn = SHORTEST_TURN;
         let mut calling: Option<oneshot::Receiver<Place>> = None;
         poll_fn(move |context| {
             loop {
@@ -98,8 +111,9 @@ impl Turns {
             }
             let started = Instant::now();
             let outcome: Poll<F::Output> = work.as_mut().poll(context);
-            last_turn = started.elapsed().max(SHORTEST_TURN);
-            if self.0.lock().count(last_turn) {
+            let turn = started.elapsed().max(SHORTEST_TURN);
+            last_turn = charge(turn, &mut usual_turn);
+            if self.0.lock().count(turn) {
                 task::detach(self.clone().call_rounds());
             }
             outcome
@@ -138,6 +152,13 @@ mod tests {
             line.call_round();
         }
         assert!(heavy[1].try_recv().is_ok() && heavy[2].try_recv().is_ok());
+    }
+
+    #[test]
+    fn one_long_turn_counts_for_little_and_a_run_of_them_in_full() {
+        let mut usual = SHORTEST_TURN;
+        assert!(charge(100 * ROUND, &mut usual) < ROUND / 10);
+        assert_eq!((0..6).map(|_| charge(ROUND, &mut usual)).last(), Some(ROUND));
     }
 
     #[test]

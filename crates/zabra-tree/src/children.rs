@@ -12,6 +12,8 @@ pub(crate) struct Children {
     /// Sorted runs, themselves in order. None is empty.
     runs: Vec<Vec<NodeId>>,
     len: usize,
+    /// The length of all their names.
+    pub(crate) name_bytes: usize,
     /// The count and the data of these children and all below them.
     pub(crate) descendants: Usage,
 }
@@ -66,6 +68,7 @@ impl Children {
             }
         }
         self.len += 1;
+        self.name_bytes += nodes[id].name_bytes().len();
     }
 
     pub(crate) fn remove(&mut self, nodes: &Arena<Node>, id: NodeId) {
@@ -75,5 +78,6 @@ impl Children {
             self.runs.remove(run);
         }
         self.len -= 1;
+        self.name_bytes -= nodes[id].name_bytes().len();
     }
 }

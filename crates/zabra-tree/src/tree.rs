@@ -186,6 +186,11 @@ impl Tree {
         self.find(path).map_or(0, |id| self.child_count(id))
     }
 
+    /// The length of those children's names.
+    pub fn child_name_bytes_at(&self, path: &str) -> usize {
+        self.find(path).and_then(|id| self.children.get(&id)).map_or(0, |children| children.name_bytes)
+    }
+
     /// How many znodes are at or below `path`, whatever their ACLs.
     pub fn znode_count_at(&self, path: &str) -> usize {
         self.find(path).map_or(0, |id| self.subtree_usage(id).count as usize)

@@ -12,9 +12,6 @@ use crate::leases::lease;
 /// The most that one gap between sweeps counts for. While the leader was stalled, nobody could renew.
 pub(crate) const MAX_COUNTED_GAP: Duration = Duration::from_millis(150);
 
-/// The most sessions that one sweep ends. They go into one log entry.
-const MAX_PER_SWEEP: usize = 1000;
-
 /// When each session was last renewed, on a clock that stands still while the leader does.
 pub(crate) struct Deadlines {
     clock: Duration,
@@ -119,7 +116,7 @@ impl Deadlines {
             let has_outlived_promise = session.earlier_timeout_ms != 0 && self.clock > promised_until;
             has_outlived_promise.then_some((session, Txn::ForgetEarlierTimeout))
         };
-        sessions.filter_map(judge).take(MAX_PER_SWEEP).collect()
+        sessions.filter_map(judge).collect()
     }
 }
 

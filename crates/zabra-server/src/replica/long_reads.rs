@@ -1,4 +1,4 @@
-//! Answers the reads that are too long for the async threads, a few at a time and in the order of their arrival.
+//! Answers the reads that are too long for the async threads, two at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,8 +12,12 @@ use zabra_types::Request;
 use crate::replica::Replica;
 use crate::replica::connection::Connection;
 
-/// How many are worked on at once. With two, one enormous listing does not hold up all others.
-pub(crate) const WORKERS: usize = 2;
+/// Which job a worker takes next. With one worker of each kind, enormous listings hold up no shorter one, and all get their turn.
+#[derive(Clone, Copy)]
+pub(crate) enum Choice {
+    Oldest,
+    Shortest,
+}
 
 /// A connection has at most one job in it.
 #[derive(Default)]
@@ -26,30 +30,41 @@ pub(super) struct Job {
     pub(super) connection: Arc<Connection>,
     pub(super) xid: i32,
     pub(super) request: Request,
+    pub(super) names: usize,
     pub(super) since: Instant,
 }
 
 impl LongReadQueue {
     pub(super) fn push(&self, job: Job) {
         self.jobs.lock().push_back(job);
-        self.has_job.notify_one();
+        self.has_job.notify_waiters();
     }
 
-    async fn next(&self) -> Job {
+    fn take(&self, choice: Choice) -> Option<Job> {
+        let mut jobs = self.jobs.lock();
+        let place = match choice {
+            Choice::Oldest => 0,
+            Choice::Shortest => (0..jobs.len()).min_by_key(|&place| jobs[place].names)?,
+        };
+        jobs.remove(place)
+    }
+
+    async fn next(&self, choice: Choice) -> Job {
         loop {
-            if let Some(job) = self.jobs.lock().pop_front() {
-                return job;
+            let pushed = self.has_job.notified();
+            match self.take(choice) {
+                Some(job) => return job,
+                None => pushed.await,
             }
-            self.has_job.notified().await;
         }
     }
 }
 
 impl Replica {
-    /// Runs one of the [`WORKERS`].
-    pub(crate) async fn answer_long_reads(self: Arc<Self>) {
+    /// Runs one worker.
+    pub(crate) async fn answer_long_reads(self: Arc<Self>, choice: Choice) {
         loop {
-            let Job { connection, xid, request, since } = self.long_reads.next().await;
+            let Job { connection, xid, request, since, .. } = self.long_reads.next(choice).await;
             let begun = {
                 let state = self.state.read();
                 connection.pipeline.lock().responder.begin_long_read(xid, &request, &state.applied)

@@ -14,6 +14,7 @@ use crate::replica::connection::Connection;
 use crate::replica::reconfigs::Job;
 use crate::replica::{Replica, long_reads};
 use crate::request::call::Call;
+use crate::request::cost;
 use crate::request::pipeline::{Blocked, Circumstances, Effects, Pipeline, Renewal};
 
 /// A connection that has had its thread for this long starts nothing more until the others have had it.
@@ -64,6 +65,7 @@ impl Replica {
             self.long_reads.push(long_reads::Job {
                 connection: connection.clone(),
                 xid,
+                names: cost::names(&request, &state.applied.tree, connection.session),
                 request,
                 since: now,
             });

@@ -16,12 +16,17 @@ const LONG_READ_NAMES: usize = 10_000;
 /// Deleting a znode takes about as long as applying this many bytes of small writes.
 const ZNODE_BYTES: usize = 64;
 
+/// A longer name counts once for each so many bytes.
+const NAME_BYTES: usize = 128;
+
 /// Roughly how many names the answer has.
-fn names(request: &Request, tree: &Tree, session: SessionId) -> usize {
+pub(crate) fn names(request: &Request, tree: &Tree, session: SessionId) -> usize {
     let names_of = |read: &Read| match read {
-        Read::Children { path, .. } => tree.child_count_at(path),
+        Read::Children { path, .. } => {
+            tree.child_count_at(path).max(tree.child_name_bytes_at(path) / NAME_BYTES)
+        }
         Read::Ephemerals { .. } => {
-            tree.ephemeral_count(session).max(tree.ephemeral_path_bytes(session) / 128)
+            tree.ephemeral_count(session).max(tree.ephemeral_path_bytes(session) / NAME_BYTES)
         }
         _ => 0,
     };

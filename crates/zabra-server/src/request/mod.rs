@@ -2,7 +2,7 @@
 
 pub(crate) mod call;
 pub(crate) mod context;
-mod cost;
+pub(crate) mod cost;
 mod local_requests;
 mod outbox;
 pub(crate) mod pipeline;

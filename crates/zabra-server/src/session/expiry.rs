@@ -14,6 +14,9 @@ use crate::session::renewal::{self, Isolation};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The most sessions that one sweep ends. They go into one log entry.
+const MAX_PER_SWEEP: usize = 1000;
+
 /// A leader that no quorum has confirmed for this long stops the sessions' clock.
 const MAX_QUORUM_SILENCE: Duration = Duration::from_secs(1);
 
@@ -48,7 +51,8 @@ pub(crate) async fn watch_sessions(server: Arc<Server>) {
         let Some(term) = term.filter(|_| !due.is_empty() && proposal.is_finished()) else { continue };
         let mut commands = Vec::new();
         // The small ones come first, so that the end of a large session delays no lock's release.
-        due.sort_by_key(|(session, _)| tree.ephemeral_count(session.id));
+        due.sort_by_cached_key(|(session, _)| tree.ephemeral_count(session.id));
+        due.truncate(MAX_PER_SWEEP);
         let mut ephemerals = 0;
         for (session, txn) in due {
             if ephemerals >= CLOSE_SLICE_ZNODES {
