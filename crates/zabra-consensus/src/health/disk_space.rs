@@ -27,7 +27,7 @@ pub(crate) async fn watch(node: Arc<RaftNode>, barrier: Arc<ReadBarrier>) {
         // A disk that cannot say how full it is will report its trouble when it is written to.
         if let Ok([Ok(data), Ok(log)]) = blocking(move || directories.map(|path| disk().space(&path))).await {
             let situation = node.signals.situation();
-            let pending_bytes = situation.bytes_being_written + situation.unwritten_bytes();
+            let pending_bytes = situation.yet_to_be_written(data.free_bytes) + situation.unwritten_bytes();
             let is_full = is_nearly_full(data, pending_bytes) || is_nearly_full(log, 0);
             let was_full = situation.is_disk_nearly_full;
             node.signals.update_situation(|situation| {

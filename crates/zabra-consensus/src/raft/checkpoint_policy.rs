@@ -11,8 +11,10 @@ const SCARCE_CHECKPOINT_BYTES: u64 = 1 << 20;
 /// It is also due once it would write this much, since small writes can change many pages.
 const SCARCE_CHANGED_BYTES: u64 = 16 << 20;
 
-/// No more entries are taken meanwhile once this much log waits for the next checkpoint to begin.
+/// No more entries are taken meanwhile once the log that waits for the next checkpoint to begin has both this length and
+/// this share of the room that is left.
 const SCARCE_BACKLOG_BYTES: u64 = 8 << 20;
+const SCARCE_BACKLOG_SHARE: u64 = 6;
 
 /// The checkpoint's files stay within so many times the tree. A rebuild needs room for the tree once more.
 const MAX_SIZE_FACTOR: u64 = 3;
@@ -26,6 +28,8 @@ pub(crate) struct Situation {
     pub(crate) summary: Summary,
     /// Roughly what the checkpoint that is under way adds to the files.
     pub(crate) bytes_being_written: u64,
+    /// What the disk had free when that checkpoint began.
+    pub(crate) free_bytes_before: Option<u64>,
     /// How large the checkpoint's files are.
     pub(crate) disk_bytes: u64,
     pub(crate) last_rebuild: Rebuild,
@@ -61,7 +65,16 @@ impl Situation {
 
     /// Whether the log would fill the disk if it went on growing until the checkpoints have caught up.
     pub(crate) fn is_outrunning_checkpoints(&self) -> bool {
-        self.is_disk_nearly_full && self.bytes_since_checkpoint > SCARCE_BACKLOG_BYTES
+        let free_bytes = self.free_bytes.unwrap_or(0);
+        let room = free_bytes.saturating_sub(self.yet_to_be_written(free_bytes));
+        self.is_disk_nearly_full
+            && self.bytes_since_checkpoint > SCARCE_BACKLOG_BYTES.max(room / SCARCE_BACKLOG_SHARE)
+    }
+
+    /// What the checkpoint that is under way has not taken yet from a disk that now has `free_bytes`.
+    pub(crate) fn yet_to_be_written(&self, free_bytes: u64) -> u64 {
+        let used = self.free_bytes_before.unwrap_or(free_bytes).saturating_sub(free_bytes);
+        self.bytes_being_written.saturating_sub(used.saturating_sub(self.bytes_since_checkpoint))
     }
 
     /// Whether the next checkpoint is a rebuild.
@@ -113,5 +126,16 @@ mod tests {
                 "{figures:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_checkpoint_under_way_is_not_counted_beside_the_room_that_it_has_taken() {
+        let writing = Situation {
+            bytes_being_written: 600,
+            free_bytes_before: Some(1200),
+            bytes_since_checkpoint: 50,
+            ..Situation::default()
+        };
+        assert_eq!([1150, 850, 500].map(|free_bytes| writing.yet_to_be_written(free_bytes)), [600, 300, 0]);
     }
 }

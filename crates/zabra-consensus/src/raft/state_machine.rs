@@ -235,7 +235,10 @@ impl RaftStateMachine<Types> for StateMachine {
         let machine = &self.checkpointer.machine;
         let changes = machine.freeze_changes();
         let signals = &self.checkpointer.signals;
-        signals.update_situation(|situation| situation.bytes_being_written = situation.unwritten_bytes());
+        signals.update_situation(|situation| {
+            situation.bytes_being_written = situation.unwritten_bytes();
+            situation.free_bytes_before = situation.free_bytes;
+        });
         let (contents, frozen) = match signals.situation().calls_for_rebuild() {
             true => (Contents::WholeTree { stored_bytes: self.summary.stored_bytes }, machine.freeze()),
             false => (Contents::Changes, changes),
