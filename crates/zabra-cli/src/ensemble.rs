@@ -119,7 +119,11 @@ fn identity_cells(member: &MemberStatus) -> Vec<String> {
 }
 
 fn identity_json(member: &MemberStatus) -> Value {
-    json!({ "id": member.id, "address": member.address, "role": member.role.to_string() })
+    let mut value = json!({ "id": member.id, "address": member.address, "role": member.role.to_string() });
+    if !member.zone.is_empty() {
+        value["zone"] = member.zone.as_str().into();
+    }
+    value
 }
 
 fn status_cells(member: &MemberStatus) -> Vec<String> {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
+use sd_notify::NotifyState;
 use zabra::{Node, NodeErrorKind};
 
 use crate::config::{Source, Verdict};
@@ -33,8 +35,26 @@ pub(crate) async fn run(source: &Source) -> anyhow::Result<()> {
         () = signals.received() => tracing::info!("stopping"),
         _ = node.failed() => {}
         () = explain_while_not_ready(&node) => {}
+        Some(()) = OptionFuture::from(config.dynamic_file.as_ref().map(|file| file.keep_current(&node))) => {}
     }
-    Ok(node.shutdown().await?)
+    tell_systemd(&[NotifyState::Stopping]);
+    if !config.is_discovered {
+        return Ok(node.shutdown().await?);
+    }
+    match node.leave_if_spare().await {
+        Ok(true) => tracing::info!("this member has left the ensemble, and joins again if it is started"),
+        Ok(false) => {}
+        Err(error) if error.kind() == NodeErrorKind::NotRemoved => tracing::warn!("{error}"),
+        Err(failure) => return Err(failure.into()),
+    }
+    Ok(())
+}
+
+/// It does nothing unless systemd has started this process as a service of `Type=notify`.
+fn tell_systemd(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(false, states) {
+        tracing::warn!("cannot report to systemd: {error}");
+    }
 }
 
 async fn explain_while_not_ready(node: &Node) {
@@ -43,9 +63,15 @@ async fn explain_while_not_ready(node: &Node) {
         let complaint = node.ready(COMPLAINT_INTERVAL).await.err();
         match &complaint {
             Some(error) if error.kind() != NodeErrorKind::NotReady => return,
-            Some(error) if complaint != last_complaint => tracing::warn!("not ready: {error}"),
+            Some(error) if complaint != last_complaint => {
+                tracing::warn!("not ready: {error}");
+                tell_systemd(&[NotifyState::Status(&format!("not ready: {error}").replace('\n', " "))]);
+            }
             Some(_) => {}
-            None => tokio::time::sleep(COMPLAINT_INTERVAL).await,
+            None => {
+                tell_systemd(&[NotifyState::Ready, NotifyState::Status("serving clients")]);
+                tokio::time::sleep(COMPLAINT_INTERVAL).await;
+            }
         }
         last_complaint = complaint;
     }

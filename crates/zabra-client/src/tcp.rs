@@ -7,9 +7,9 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
-use zabra_host::net::{self, Socket};
+use zabra_host::net;
 use zabra_types::{Inbox, Line, Request};
 use zabra_wire::{
     AUTH_XID, ConnectRequest, ConnectResponse, Incoming, PING_XID, ReplyShape, decode_incoming,
@@ -66,34 +66,45 @@ impl Dialer for TcpDialer {
         let host = self.hosts[0].clone();
         self.hosts.rotate_left(1);
         Box::pin(async move {
-            let shaken = shake_hands(&host, &request).await;
-            let (socket, input, response) =
-                shaken.map_err(|error| DialError::Failed(format!("{host}: {error}")))?;
-            if response.timeout_ms <= 0 {
-                return Err(DialError::Expired);
-            }
-            let line = Arc::new(TcpLine::default());
-            let shared = line.clone();
-            let running = Box::pin(async move {
-                let (reader, writer) = tokio::io::split(socket);
-                let ended = tokio::try_join!(shared.receive(reader, input, &*inbox), shared.transmit(writer));
-                format!("{host}: {}", ended.err().unwrap_or_else(|| io::ErrorKind::ConnectionAborted.into()))
-            });
-            Ok(Dialed { response, line, running })
+            let socket =
+                net::connect(&host).await.map_err(|error| DialError::Failed(format!("{host}: {error}")))?;
+            dial_over(socket, host, request, inbox).await
         })
     }
 }
 
+/// Shakes hands over a stream that leads to the server which errors call `name`.
+pub async fn dial_over(
+    mut stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    name: String,
+    request: ConnectRequest,
+    inbox: Arc<dyn Inbox>,
+) -> Result<Dialed, DialError> {
+    let shaken = shake_hands(&mut stream, &request).await;
+    let (input, response) = shaken.map_err(|error| DialError::Failed(format!("{name}: {error}")))?;
+    if response.timeout_ms <= 0 {
+        return Err(DialError::Expired);
+    }
+    let line = Arc::new(TcpLine::default());
+    let shared = line.clone();
+    let running = Box::pin(async move {
+        let (reader, writer) = tokio::io::split(stream);
+        let ended = tokio::try_join!(shared.receive(reader, input, &*inbox), shared.transmit(writer));
+        format!("{name}: {}", ended.err().unwrap_or_else(|| io::ErrorKind::ConnectionAborted.into()))
+    });
+    Ok(Dialed { response, line, running })
+}
+
 async fn shake_hands(
-    host: &str,
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     request: &ConnectRequest,
-) -> io::Result<(Socket, BytesMut, ConnectResponse)> {
-    let mut socket = net::connect(host).await?;
+) -> io::Result<(BytesMut, ConnectResponse)> {
     let (mut output, mut input) = (Vec::new(), BytesMut::new());
     request.encode(&mut output);
-    socket.write_all(&output).await?;
-    let frame = next_frame(&mut socket, &mut input).await?;
-    Ok((socket, input, ConnectResponse::decode(frame).map_err(io::Error::other)?))
+    stream.write_all(&output).await?;
+    stream.flush().await?;
+    let frame = next_frame(stream, &mut input).await?;
+    Ok((input, ConnectResponse::decode(frame).map_err(io::Error::other)?))
 }
 
 async fn next_frame(reader: &mut (impl AsyncRead + Unpin), input: &mut BytesMut) -> io::Result<Bytes> {
@@ -137,17 +148,18 @@ impl Line for TcpLine {
 }
 
 impl TcpLine {
-    async fn transmit(&self, mut writer: WriteHalf<Socket>) -> io::Result<()> {
+    async fn transmit(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
         loop {
             self.has_frames.notified().await;
             let frames = std::mem::take(&mut self.outgoing.lock().frames);
             writer.write_all(&frames).await?;
+            writer.flush().await?;
         }
     }
 
     async fn receive(
         &self,
-        mut reader: ReadHalf<Socket>,
+        mut reader: impl AsyncRead + Unpin,
         mut input: BytesMut,
         inbox: &dyn Inbox,
     ) -> io::Result<()> {

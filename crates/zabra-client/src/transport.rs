@@ -9,6 +9,7 @@ use zabra_wire::ConnectRequest;
 
 pub use crate::dialer::{DialError, Dialed, Dialer};
 use crate::options::Options;
+pub use crate::tcp::dial_over;
 use crate::{Client, Error, driver};
 
 /// Starts a client on `spawner`, and waits for its first session.

@@ -14,6 +14,8 @@ pub enum AdminRequest {
     Promote(u64),
     /// Adds or changes some members and removes others.
     Change(MemberChange),
+    /// As `Change`, by ZooKeeper's rules for a `reconfig`.
+    Reconfig(MemberChange),
     /// Hands the leadership to this member, or to any other voter that is up.
     Transfer(Option<u64>),
 }
@@ -31,6 +33,20 @@ pub struct MemberChange {
     pub expected_version: Option<i64>,
 }
 
+impl MemberChange {
+    fn into_proto(self) -> proto::MemberChange {
+        let Self { set, remove, removes_others, expected_version } = self;
+        let set = set.iter().map(Member::to_record).collect();
+        proto::MemberChange {
+            set,
+            remove,
+            removes_others,
+            expected_version,
+            ..proto::MemberChange::default()
+        }
+    }
+}
+
 impl AdminRequest {
     pub(crate) fn into_proto(self) -> proto::AdminRequest {
         let nothing = proto::MemberChange::default();
@@ -39,9 +55,9 @@ impl AdminRequest {
                 Kind::Change(proto::MemberChange { add: vec![member.to_record()], ..nothing })
             }
             Self::Promote(id) => Kind::Change(proto::MemberChange { promote: vec![id], ..nothing }),
-            Self::Change(MemberChange { set, remove, removes_others, expected_version }) => {
-                let set = set.iter().map(Member::to_record).collect();
-                Kind::Change(proto::MemberChange { set, remove, removes_others, expected_version, ..nothing })
+            Self::Change(change) => Kind::Change(change.into_proto()),
+            Self::Reconfig(change) => {
+                Kind::Change(proto::MemberChange { is_reconfig: true, ..change.into_proto() })
             }
             Self::Transfer(to) => Kind::Transfer(Transfer { to }),
         };

@@ -14,6 +14,7 @@ use crate::health::status::Reporter;
 use crate::membership::bootstrap::Bootstrap;
 use crate::membership::changes::Changes;
 use crate::membership::joining;
+use crate::membership::replicas::Replicas;
 use crate::raft::convert::Convert;
 use crate::raft::node::RaftNode;
 use crate::raft::snapshot::Image;
@@ -31,7 +32,7 @@ pub(crate) struct Parts {
     pub(crate) loyalty: Arc<Loyalty>,
     pub(crate) forwarder: Arc<Forwarder>,
     pub(crate) bootstrap: Arc<Bootstrap>,
-    pub(crate) changes: Changes,
+    pub(crate) changes: Arc<Changes>,
 }
 
 impl Callee for Parts {
@@ -71,6 +72,9 @@ impl Callee for Parts {
         if let Some(capacity) = request.capacity {
             self.node.capacities.record(capacity, Instant::now());
         }
+        if request.has_edited_lines {
+            self.node.signals.edit_reported.notify_one();
+        }
         if request.is_behind {
             self.forwarder.flow_control.slow_down(Instant::now());
         }
@@ -90,6 +94,14 @@ impl Callee for Parts {
             self.node.signals.alarm.raise(failure);
         }
         self.bootstrap.claims.receive(claim)
+    }
+
+    fn pledge(&self, request: proto::PledgeRequest) -> Result<(), String> {
+        self.bootstrap.replicas.as_ref().ok_or("it does not discover its peers")?.pledge(&request)
+    }
+
+    fn expected_ensemble(&self) -> Option<u64> {
+        self.bootstrap.replicas.as_ref().map(Replicas::expected_ensemble)
     }
 
     fn open_seed(&self) -> Result<Image, Failure> {

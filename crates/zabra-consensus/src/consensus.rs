@@ -1,10 +1,13 @@
 //! One running member: how it is put together, and what it offers the server.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::Stream;
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use openraft::storage::RaftLogStorage;
@@ -13,7 +16,8 @@ use tokio::sync::watch;
 use zabra_host::net::{Listener, Socket};
 use zabra_host::task::Tasks;
 use zabra_host::time::{Instant, timeout};
-use zabra_proto::ClusterStatus;
+use zabra_proto::admin_request::Kind;
+use zabra_proto::{self as proto, ClusterStatus};
 
 use crate::answers::Parts;
 use crate::election::discontent::Discontent;
@@ -31,18 +35,23 @@ use crate::membership::bootstrap::Bootstrap;
 use crate::membership::bootstrap_snapshot::BootstrapSnapshot;
 use crate::membership::changes::Changes;
 use crate::membership::claims::{self, Claims};
-use crate::membership::{reconcile, upgrade};
+use crate::membership::own_lines::OwnLines;
+use crate::membership::replicas::Replicas;
+use crate::membership::{line_keeper, reconcile, steward, upgrade};
 use crate::proposals::flow_control::FlowControl;
 use crate::raft::capacity::Capacities;
 use crate::raft::compaction;
 use crate::raft::node::{Raft, RaftNode};
 use crate::raft::settings::settings;
 use crate::raft::signals::Signals;
-use crate::transport::peers::{Discovery, Peers};
+use crate::transport::callee::Callee;
+use crate::transport::peers::{Greetings, Peers};
 use crate::transport::raft_client::Network;
 use crate::transport::service::{self, Service};
+use crate::transport::snapshot_stream;
+use crate::transport::tunnel::{self, Arrivals, Tunnel};
 use crate::{
-    AdminRequest, CallError, Config, Failure, Machine, MemberFiles, Progress, ProposalQueue, Renewal,
+    AdminRequest, CallError, Config, Failure, Health, Machine, MemberFiles, Progress, ProposalQueue, Renewal,
     Unavailable, View,
 };
 
@@ -85,17 +94,18 @@ async fn start_raft(
 }
 
 impl Consensus {
-    /// Starts replicating, for as long as `tasks` run. `listener` is the peer port, which a single node does without.
+    /// Starts replicating, for as long as `tasks` run. `listener` is the peer port.
     pub async fn start(
         config: &Config,
         files: &MemberFiles,
-        listener: Option<Listener>,
+        listener: Listener,
         machine: Arc<dyn Machine>,
         proposals: Arc<ProposalQueue>,
         tasks: &mut Tasks,
     ) -> Result<Arc<Self>, Failure> {
         let peers = Arc::new(Peers::new(config)?);
         let node = Arc::new(start_raft(config, files, machine, proposals.clone(), peers.clone()).await?);
+        peers.follow(node.view().membership.membership());
         tasks.spawn(node.clone().keep_view_current());
         tasks.spawn(compaction::request_checkpoints(node.clone()));
 
@@ -139,9 +149,13 @@ impl Consensus {
         let address_book = Arc::new(AddressBook::new(files.directory.addresses()));
         let snapshots = Arc::new(files.snapshot_receiver(node.signals.clone()));
         tasks.spawn(snapshots.clone().drop_leftovers());
+        let lines = Arc::new(OwnLines::new(node.clone(), files.notes.server_lines.clone()));
         let bootstrap = Arc::new(Bootstrap {
             node: node.clone(),
             peers: peers.clone(),
+            barrier: barrier.clone(),
+            lines: lines.clone(),
+            replicas: Replicas::new(node.clone(), peers.clone()),
             claims: Claims::new(node.clone(), address_book.clone(), files.notes.founded_alone.clone()),
             disk,
             founded_alone: files.notes.founded_alone.clone(),
@@ -150,25 +164,32 @@ impl Consensus {
             seed: Mutex::new(BootstrapSnapshot::find(&files.directory)?),
             obstacle: Mutex::default(),
         });
-        let changes = Changes {
+        let changes = Arc::new(Changes {
             node: node.clone(),
             peers: peers.clone(),
             barrier: barrier.clone(),
             reporter: reporter.clone(),
             turn: tokio::sync::Mutex::default(),
-        };
-        tasks.spawn(bootstrap.clone().run(barrier.clone()));
+        });
+        if config.listing.is_none() {
+            tasks.spawn(lines.clone().run());
+            tasks.spawn(line_keeper::run(changes.clone(), lines));
+        }
+        if let Some(policy) = config.voter_policy {
+            tasks.spawn(steward::run(node.clone(), barrier.clone(), policy));
+        }
+        tasks.spawn(bootstrap.clone().run());
         tasks.spawn(reconcile::run(node.clone()));
         tasks.spawn(upgrade::run(node.clone(), peers.clone()));
 
         let callee =
             Parts { node, peers, barrier, reporter, rollback, loyalty, forwarder, bootstrap, changes };
-        let service = Arc::new(Service { callee, snapshots });
+        let service = Arc::new(Service { callee, snapshots, tunnels: Arrivals::default() });
         let Parts { node, peers, barrier, .. } = &service.callee;
-        if let Some((listener, tls)) = listener.zip(peers.tls.clone()) {
+        if let Some(tls) = peers.tls.clone() {
             tasks.spawn(service::listen(service.clone(), listener, tls));
             tasks.spawn(claims::run(node.clone(), peers.clone(), barrier.clone()));
-            tasks.spawn(address_book.run(node.clone()));
+            tasks.spawn(address_book.run(node.clone(), peers.clone()));
         }
         Ok(Arc::new(Self(service)))
     }
@@ -218,6 +239,42 @@ impl Consensus {
         self.parts().changes.execute(request.into_proto()).await
     }
 
+    /// Has this member removed, and keeps it from asking for a place again. With `only_if_spare`, it is refused if the
+    /// ensemble would have fewer voters.
+    pub async fn leave(&self, only_if_spare: bool) -> Result<(), CallError> {
+        self.node().signals.is_leaving.store(true, Ordering::Relaxed);
+        if self.node().ensemble() == 0 {
+            return Ok(());
+        }
+        let leave = proto::Leave { member_id: self.node().identity.member_id, only_if_spare };
+        self.parts()
+            .changes
+            .execute(proto::AdminRequest { kind: Some(Kind::Leave(leave)), relayed: false })
+            .await
+    }
+
+    /// The bytes of a snapshot that holds every write acknowledged before the call, and an estimate of their number.
+    pub async fn backup(&self) -> Result<(impl Stream<Item = Bytes> + Send + use<>, u64), CallError> {
+        let chunks = snapshot_stream::chunks(self.parts().back_up().await?);
+        Ok((chunks, self.node().machine.summary().stored_bytes))
+    }
+
+    /// Opens a connection for a client in this process to another member that serves, and gives that member's id.
+    pub async fn open_tunnel(&self) -> io::Result<(Tunnel, u64)> {
+        tunnel::open(self.node(), &self.parts().peers).await
+    }
+
+    /// Waits for such a connection from another member, and says where it is from.
+    pub async fn accept_tunnel(&self) -> Option<(Tunnel, SocketAddr)> {
+        self.0.tunnels.next().await
+    }
+
+    /// What is wrong with this member or with the others, short of being out of touch.
+    pub fn health(&self) -> Health {
+        let Parts { node, barrier, bootstrap, .. } = self.parts();
+        Health::of(node, barrier, &bootstrap.disk)
+    }
+
     /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
     pub async fn serve_operator(&self, socket: Socket) -> io::Result<()> {
         let Some(tls) = &self.parts().peers.tls else { return Ok(()) };
@@ -242,15 +299,16 @@ impl Consensus {
         }
         let view = node.view();
         let members: Vec<_> = node.known_members().into_iter().map(|(_, record)| record).collect();
-        let Discovery { peer_infos, absent } = peers.discover(&members).await;
+        let Greetings { peer_infos, absent } = peers.greet_all(&members).await;
         let is_foreign = |ensemble| ensemble != 0 && ensemble != node.ensemble() && node.ensemble() != 0;
         let foreign = peer_infos.iter().find(|peer_info| is_foreign(peer_info.ensemble));
         let foreign =
             foreign.map(|peer_info| format!("member {} belongs to another ensemble", peer_info.member_id));
-        foreign.or(absent).unwrap_or_else(|| match view.leader_id() {
+        let cause = foreign.or(absent).unwrap_or_else(|| match view.leader_id() {
             Some(leader) => format!("catching up with member {leader}"),
             None => "no leader has been elected".to_owned(),
-        })
+        });
+        [Some(cause), bootstrap.lines.advice()].into_iter().flatten().collect::<Vec<String>>().join("; ")
     }
 
     /// Waits until this member stops by itself, and says why.

@@ -20,6 +20,9 @@ pub enum Failure {
     /// It has founded an ensemble of its own, and has learned in this way of the one that it belongs to.
     #[error("this member has founded an ensemble by mistake: {0}")]
     Superseded(String),
+    /// It is in an ensemble that has never had a leader, and whose other founders have gone elsewhere.
+    #[error("the ensemble that this member helped to found has never started; looking for another")]
+    Stillborn,
     /// Something that must always hold does not, which is a bug in zabra.
     #[error("the invariant {0} is broken; this is a bug in zabra")]
     Invariant(&'static str),

@@ -13,6 +13,7 @@ use zabra_proto::{self as proto, PeerInfo, RenewRequest};
 use zabra_store::{DataDirectory, StoreError};
 
 use crate::membership::address_book::AddressBook;
+use crate::membership::roll::Roll;
 use crate::raft::types::RaftId;
 use crate::transport::peers::{Lane, Peers};
 use crate::{Config, Failure, Member};
@@ -83,9 +84,16 @@ impl<'a> Healers<'a> {
     }
 
     /// They are read each time, because a claim may add to the addresses during a search.
-    fn others(&self) -> Vec<proto::Member> {
+    async fn others(&self) -> Vec<proto::Member> {
+        let mut listed = Vec::new();
+        if let Some(listing) = &self.config.listing
+            && let Ok(roll) = Roll::call(listing, &self.peers).await
+        {
+            listed.extend(roll.replicas().into_iter().map(|(record, _)| record));
+        }
         let known = AddressBook::new(self.directory.addresses()).members().unwrap_or_default();
-        let members = known.into_iter().chain(self.config.members.iter().map(Member::to_record));
+        let members =
+            known.into_iter().chain(listed).chain(self.config.members.iter().map(Member::to_record));
         let others = members.filter(|member| member.id != self.config.id).map(|member| (member.id, member));
         others.collect::<BTreeMap<u64, proto::Member>>().into_values().collect()
     }
@@ -97,13 +105,14 @@ impl<'a> Healers<'a> {
             let peer = self.peers.connect(peer_info.raft_id, &record, Lane::Control);
             peer.renew(RenewRequest::default()).await.is_ok()
         };
-        join_all(self.others().into_iter().map(leads_a_quorum)).await.contains(&true)
+        join_all(self.others().await.into_iter().map(leads_a_quorum)).await.contains(&true)
     }
 
     /// Whether they show in time that they have a quorum without this member.
     pub(crate) async fn await_quorum(&self, damage: &StoreError) -> Result<bool, Failure> {
-        let has_peer_port = self.config.secret.is_some() && !self.config.members.is_empty();
-        if !has_peer_port || (self.others().is_empty() && !self.directory.is_distrusted()?) {
+        let has_peer_port = self.config.secret.is_some() && !self.config.is_single();
+        let knows_others = self.config.listing.is_some() || !self.others().await.is_empty();
+        if !has_peer_port || (!knows_others && !self.directory.is_distrusted()?) {
             return Ok(false);
         }
         tracing::warn!("{damage}; looking for a quorum among the other members");
@@ -121,7 +130,7 @@ impl<'a> Healers<'a> {
         let mut has_warned = false;
         let mut hopeful_at = Instant::now();
         loop {
-            match prospect(own, &self.peers.discover(&self.others()).await.peer_infos) {
+            match prospect(own, &self.peers.greet_all(&self.others().await).await.peer_infos) {
                 Prospect::CatchUp(catch_up) => return Some(Way::CatchUp(catch_up)),
                 _ if self.show_a_quorum().await => return Some(Way::StartBlank),
                 Prospect::AwaitVoters => hopeful_at = Instant::now(),

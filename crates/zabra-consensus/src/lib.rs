@@ -30,11 +30,12 @@ mod transport;
 
 pub use admin_request::{AdminRequest, MemberChange};
 pub use call_error::CallError;
-pub use config::{Config, Member};
+pub use config::{Config, Listing, Member, VoterPolicy, is_wildcard, port_of, second_port};
 pub use consensus::Consensus;
 pub use failure::{Failure, Unavailable};
 pub use health::progress::Progress;
 pub use health::read_barrier::Renewal;
+pub use health::summary::Health;
 pub use histogram::{Histogram, Latencies};
 pub use machine::{Machine, Step, Summary};
 pub use member_files::MemberFiles;
@@ -43,3 +44,4 @@ pub use raft::view::{Role, View};
 pub use secret::{Secret, SecretTooShort, crypto_provider};
 pub use transport::channel::Channel;
 pub use transport::operator::{OPERATOR_WORD, Operator, operator_channel};
+pub use transport::tunnel::Tunnel;

@@ -9,8 +9,13 @@ use crate::Member;
 pub enum Step {
     /// A leader's term begins.
     NewLeader,
-    /// These are now the members, in order of id.
-    Members(Vec<Member>),
+    /// The members may have changed.
+    Members {
+        /// All of them, in order of id.
+        members: Vec<Member>,
+        /// Whether their list is to get a new version even if it is the same as before.
+        is_revision: bool,
+    },
     /// Commands from a [`ProposalQueue`](crate::ProposalQueue) or from the leader itself.
     Commands {
         /// The leader's clock when it took them.

@@ -145,7 +145,9 @@ impl MemberFiles {
         if directory.is_blank()? {
             return Err(StoreError::Blank(config.data_dir.clone()).into());
         }
-        let files = Self::of(config, Arc::new(directory))?;
+        let mut config = config.clone();
+        config.identify(&directory)?;
+        let files = Self::of(&config, Arc::new(directory))?;
         restore(&*machine, &files.checkpoint.lock())?;
         let (mut log, mut state) = files.for_raft(machine, Arc::default(), Arc::default(), None);
         state.replay(&mut log, files.log.next_index()).await?;
@@ -175,6 +177,11 @@ impl MemberFiles {
     /// Gives the files up: the member's next start is as a blank one.
     pub fn abandon(&self) -> Result<(), Failure> {
         Ok(self.directory.abandon(self.identity.member_id, random_id())?)
+    }
+
+    /// Gives up files that hold no write: the member's next start is as a new one.
+    pub fn renew(&self) -> Result<(), Failure> {
+        Ok(self.directory.renew(self.identity.member_id, random_id())?)
     }
 }
 

@@ -71,7 +71,12 @@ impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDi
         let config = Config {
             id: 1,
             members: Vec::new(),
+            standalone_line: None,
+            listing: None,
+            voter_policy: None,
+            zone: String::new(),
             secret: None,
+            accepted_secret: None,
             data_dir: directory.path().to_owned(),
             log_dir: directory.path().to_owned(),
             checkpoint_bytes: None,

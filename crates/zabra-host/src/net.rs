@@ -18,6 +18,12 @@ pub async fn connect(address: &str) -> io::Result<Socket> {
     connecting.await
 }
 
+/// Every address that a `host:port` stands for.
+pub async fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
+    let resolving = host().resolve(address.to_owned());
+    resolving.await
+}
+
 /// Binds a `host:port`.
 pub async fn listen(address: &str) -> io::Result<Listener> {
     let binding = host().listen(address.to_owned());

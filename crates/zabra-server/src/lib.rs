@@ -27,12 +27,13 @@ mod turns;
 
 #[cfg(feature = "http")]
 pub use admin::http::serve_http;
+pub use admin::metrics::{Metric, MetricValue, Metrics, metrics_of};
 pub use admin::status::VERSION;
 pub use net::listener::Ports;
 pub use replica::Replica;
 pub use security::Security;
 pub use server::Server;
-pub use server_line::{ServerLine, ServerLineError, details};
+pub use server_line::{ServerLine, ServerLineError, details, server_line};
 pub use session::handshake::Refusal;
 pub use settings::Settings;
 pub use survey::{MemberHealth, MemberRole, MemberStatus, SURVEY_WORD, decode_survey};

@@ -1,27 +1,29 @@
 //! One member's service to clients.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use zabra_consensus::{Config, Consensus};
+use zabra_consensus::{Config, Consensus, Role};
+use zabra_host::net::Port;
 use zabra_host::time::Instant;
 use zabra_tree::ConnectionId;
 
 use crate::intake::Intake;
 use crate::survey::Surveys;
 use crate::turns::Turns;
-use crate::{MemberStatus, Replica};
+use crate::{MemberRole, MemberStatus, Replica};
 
 /// Serves clients from a [`Replica`].
 pub struct Server {
     pub(crate) replica: Arc<Replica>,
     pub(crate) consensus: Arc<Consensus>,
     pub(crate) config: Config,
-    pub(crate) client_address: Option<SocketAddr>,
+    /// It is weak, so that a server which has stopped keeps no port bound.
+    pub(crate) client_port: Option<Weak<dyn Port>>,
     pub(crate) secure_address: Option<SocketAddr>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Arc<crate::ClientTls>>,
@@ -45,7 +47,7 @@ impl Server {
             replica,
             consensus,
             config,
-            client_address: None,
+            client_port: None,
             secure_address: None,
             #[cfg(feature = "tls")]
             tls: None,
@@ -73,6 +75,28 @@ impl Server {
     /// The member's part in the ensemble.
     pub fn consensus(&self) -> &Arc<Consensus> {
         &self.consensus
+    }
+
+    /// Where it listens for clients without TLS, if it does.
+    pub fn client_address(&self) -> Option<SocketAddr> {
+        Some(self.client_port.as_ref()?.upgrade()?.address())
+    }
+
+    /// The member's part, as far as it knows.
+    pub fn role(&self) -> MemberRole {
+        let view = self.consensus.view().borrow().clone();
+        let is_observer =
+            view.members().iter().any(|member| member.id == self.config.id && member.is_observer);
+        match view.role {
+            Role::Leader if self.is_serving() => MemberRole::Leader,
+            Role::Leader | Role::Follower => MemberRole::Follower,
+            Role::Observer if is_observer => MemberRole::Observer,
+            Role::Observer => MemberRole::Joining,
+        }
+    }
+
+    pub(crate) fn is_standalone(&self) -> bool {
+        self.config.is_single() && !self.consensus.view().borrow().has_peers()
     }
 
     /// Asks every member how it is doing.
@@ -107,7 +131,7 @@ impl Server {
     #[cfg(feature = "http")]
     pub(crate) fn anonymous_caller(&self) -> Option<zabra_tree::Caller> {
         #[cfg(feature = "tls")]
-        if self.client_address.is_none() && self.tls.as_ref().is_some_and(|tls| tls.requires_certificate()) {
+        if self.client_port.is_none() && self.tls.as_ref().is_some_and(|tls| tls.requires_certificate()) {
             return None;
         }
         let settings = &self.replica.settings;

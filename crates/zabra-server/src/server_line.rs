@@ -79,31 +79,36 @@ impl ServerLine {
         (!is_wildcard).then(|| format!("{host}:{port}"))
     }
 
+    /// The member that this line of a `reconfig` describes. Its client part is published even if it is a wildcard, because new
+    /// members use the reply as their file.
     pub(crate) fn to_member(&self, id: u64) -> Member {
-        let details = details(self.peer_port, self.second_port, self.published_client_address().as_deref());
-        Member {
-            id,
-            address: format!("{}:{}", self.host, self.peer_port),
-            details,
-            is_observer: self.is_observer,
-        }
+        let address = format!("{}:{}", self.host, self.peer_port);
+        let client_host = self.client_host.as_deref().unwrap_or("0.0.0.0");
+        let client_address = self.client_port.map(|port| format!("{client_host}:{port}"));
+        let details = details(&address, self.second_port, client_address.as_deref());
+        Member { id, address, details, is_observer: self.is_observer }
     }
 }
 
-/// The [`Member::details`] of a member. Curator cannot read a line without two different ports.
-pub fn details(peer_port: u16, second_port: Option<u16>, client_address: Option<&str>) -> String {
+/// The [`Member::details`] of the member at `address`.
+pub fn details(address: &str, second_port: Option<u16>, client_address: Option<&str>) -> String {
+    let second_port =
+        second_port.map_or_else(|| zabra_consensus::second_port(address), |port| format!(":{port}"));
     let client_part = client_address.map(|address| format!(";{address}")).unwrap_or_default();
-    format!(":{}{client_part}", second_port.unwrap_or(peer_port ^ 1))
+    format!("{second_port}{client_part}")
+}
+
+/// A member's line in `/zookeeper/config`.
+pub fn server_line(Member { id, address, details, is_observer }: &Member) -> String {
+    let role = if *is_observer { "observer" } else { "participant" };
+    let (second_port, client_part) = details.split_at(details.find(';').unwrap_or(details.len()));
+    format!("server.{id}={address}{second_port}:{role}{client_part}")
 }
 
 /// The members as ZooKeeper lists them. A single node, which has no address, lists nothing.
 pub(crate) fn server_lines(members: &[Member]) -> String {
-    let line = |Member { id, address, details, is_observer }: &Member| {
-        let role = if *is_observer { "observer" } else { "participant" };
-        let (second_port, client_part) = details.split_at(details.find(';').unwrap_or(details.len()));
-        format!("server.{id}={address}{second_port}:{role}{client_part}\n")
-    };
-    members.iter().filter(|member| !member.address.is_empty()).map(line).collect()
+    let listed = members.iter().filter(|member| !member.address.is_empty());
+    listed.map(|member| server_line(member) + "\n").collect()
 }
 
 #[cfg(test)]
@@ -114,15 +119,18 @@ mod tests {
     fn every_form_of_line_is_published_as_curator_needs_it() {
         for (line, published) in [
             ("a:2888:3888", "a:2888:3888:participant"),
-            (" a:2888:3888:Observer ; 2181 ", "a:2888:3888:observer"),
-            ("a:2888:3888:participant;0.0.0.0:2181", "a:2888:3888:participant"),
-            ("[::1]:2888:3888;[::]:2181", "[::1]:2888:3888:participant"),
+            (" a:2888:3888:Observer ; 2181 ", "a:2888:3888:observer;0.0.0.0:2181"),
+            ("a:2888:3888:participant;0.0.0.0:2181", "a:2888:3888:participant;0.0.0.0:2181"),
+            ("[::1]:2888:3888;[::]:2181", "[::1]:2888:3888:participant;[::]:2181"),
             ("[fe80::1]:2888:3888;[fe80::1]:2181", "[fe80::1]:2888:3888:participant;[fe80::1]:2181"),
             ("a:2888:3888|b:2889:3889:observer;a:2181", "a:2888:3888:observer;a:2181"),
             ("a:2888", "a:2888:2889:participant"),
         ] {
             let member = line.parse::<ServerLine>().unwrap().to_member(1);
             assert_eq!(server_lines(&[member]), format!("server.1={published}\n"));
+        }
+        for wildcard in ["a:1:2;2181", "a:1:2;0.0.0.0:2181", "a:1:2;[::]:2181"] {
+            assert_eq!(wildcard.parse::<ServerLine>().unwrap().published_client_address(), None);
         }
         for bad in ["", "a", "::1:2888:3888", "a:2888:3888:voter", "a:x:3888", "a:2888:3888;b", "a\nb:1:2"] {
             assert!(bad.parse::<ServerLine>().is_err(), "{bad:?}");

@@ -35,6 +35,8 @@ pub struct Settings {
     pub enforce_quotas: bool,
     /// Whether clients may change the members (`reconfigEnabled`).
     pub allow_reconfig: bool,
+    /// Whether they may leave the ensemble with one voter (`standaloneEnabled=false`).
+    pub allow_single_voter: bool,
     /// Whether a member without a quorum serves reads to clients that accept that (`readonlymode.enabled`).
     pub read_only_mode: bool,
     /// How many changes are kept for streams to go on from (`zabra.historyChanges`). By default 100,000.
@@ -59,6 +61,7 @@ impl Default for Settings {
             security: Security::default(),
             enforce_quotas: false,
             allow_reconfig: false,
+            allow_single_voter: false,
             read_only_mode: false,
             history_changes: 100_000,
             history_bytes: 32 << 20,

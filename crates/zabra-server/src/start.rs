@@ -6,7 +6,7 @@ use zabra_consensus::{Config, Consensus};
 use zabra_host::task::Tasks;
 
 use crate::admin::reconfig;
-use crate::net::listener;
+use crate::net::{listener, tunnels};
 use crate::replica::long_reads::Choice;
 use crate::session::{expiry, renewal};
 use crate::{Ports, Replica, Server};
@@ -21,7 +21,7 @@ impl Server {
         tasks: &mut Tasks,
     ) -> Arc<Self> {
         let mut server = Self::new(config, replica, consensus);
-        server.client_address = ports.plain.as_ref().map(|listener| listener.address());
+        server.client_port = ports.plain.as_ref().map(Arc::downgrade);
         server.secure_address = ports.secure.as_ref().map(|listener| listener.address());
         #[cfg(feature = "tls")]
         if let Some(tls) = ports.tls {
@@ -33,6 +33,7 @@ impl Server {
         tasks.spawn(expiry::watch_sessions(server.clone()));
         tasks.spawn(expiry::reap(server.clone()));
         tasks.spawn(reconfig::run(server.clone()));
+        tasks.spawn(tunnels::run(server.clone()));
         for choice in [Choice::Oldest, Choice::Shortest] {
             tasks.spawn(server.replica.clone().answer_long_reads(choice));
         }

@@ -52,6 +52,8 @@ pub struct MemberStatus {
     pub id: u64,
     /// Its peer address. A single node has none.
     pub address: String,
+    /// The zone that it names, or nothing.
+    pub zone: String,
     /// Its part.
     pub role: MemberRole,
     /// What it says of itself, or why it does not answer.
@@ -92,7 +94,7 @@ fn statuses(survey: ClusterStatus) -> Vec<MemberStatus> {
             sessions: report.sessions,
             digest_agrees: agrees,
         });
-        MemberStatus { id: member.id, address: member.address, role, health }
+        MemberStatus { id: member.id, address: member.address, zone: member.zone, role, health }
     };
     survey.members.into_iter().map(status).collect()
 }

@@ -94,6 +94,7 @@ impl DataDirectory {
             distrust: note("distrust"),
             older_copy: note("older-copy"),
             founded_alone: note("founded-alone"),
+            server_lines: note("server-lines"),
         }
     }
 
@@ -139,6 +140,14 @@ impl DataDirectory {
             .read_identity()
             .is_ok_and(|identity| identity.is_some_and(|identity| identity.incarnation == 0));
         Ok(is_abandoned || (Log::is_unused(&self.log_path())? && !exists(&self.checkpoint_path())?))
+    }
+
+    /// The member that it belongs to, if it has been used and that can be read.
+    pub fn member_id(&self) -> Result<Option<u64>, StoreError> {
+        match self.read_identity() {
+            Err(StoreError::Damaged { .. }) => Ok(None),
+            identity => Ok(identity?.map(|identity| identity.member_id)),
+        }
     }
 
     /// Fails unless the directory [is blank](Self::is_blank).
@@ -205,6 +214,15 @@ impl DataDirectory {
         })
     }
 
+    /// As [`Self::abandon`], for contents that nobody has ever relied on. The directory then counts as new.
+    pub fn renew(&self, member_id: u64, fresh_raft_id: u64) -> Result<(), StoreError> {
+        self.write_identity(&MemberIdentity {
+            member_id,
+            raft_id: fresh_raft_id,
+            ..MemberIdentity::default()
+        })
+    }
+
     /// Can be interrupted anywhere and repeated: the identity says `incarnation: 0` until it is over.
     fn start_afresh(&self, identity: &MemberIdentity) -> Result<(), StoreError> {
         let (log, checkpoint) = (self.log_path(), self.checkpoint_path());
@@ -217,8 +235,8 @@ impl DataDirectory {
                 crate::faults::crash_point("data-set-aside");
             }
         }
-        let Notes { doubt, distrust, older_copy, founded_alone } = self.notes(identity.raft_id);
-        [doubt, distrust, older_copy, founded_alone].iter().try_for_each(Note::remove)?;
+        let Notes { doubt, distrust, older_copy, founded_alone, server_lines } = self.notes(identity.raft_id);
+        [doubt, distrust, older_copy, founded_alone, server_lines].iter().try_for_each(Note::remove)?;
         Log::create(&log, identity.raft_id)
     }
 

@@ -57,4 +57,6 @@ pub struct Notes {
     /// This member founded its ensemble alone and from nothing, so it may be a replacement that did not know of
     /// the ensemble that it was meant to join.
     pub founded_alone: Note,
+    /// The server lines that this member has run with, so that an edit of them shows at its next start.
+    pub server_lines: Note,
 }

@@ -187,12 +187,12 @@ impl Tree {
         }
     }
 
-    /// Publishes the ensemble's `server.N=...` lines in [`CONFIG_PATH`], if they differ from those there.
-    pub fn set_config(&mut self, server_lines: &str, changes: &mut Vec<Change>) {
+    /// Publishes the ensemble's `server.N=...` lines in [`CONFIG_PATH`], if they differ from those there or are a revision.
+    pub fn set_config(&mut self, server_lines: &str, is_revision: bool, changes: &mut Vec<Change>) {
         let Some(id) = self.find(CONFIG_PATH) else { return };
         let published = self.nodes[id].data().unwrap_or_default();
         let lines_end = published.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-        if &published[..lines_end] == server_lines.as_bytes() {
+        if &published[..lines_end] == server_lines.as_bytes() && !is_revision {
             return;
         }
         // The members that an ensemble is formed with are version 0.

@@ -39,6 +39,6 @@ pub use session::{PASSWORD_BYTES, Session};
 pub use tree::{CONFIG_PATH, Totals, Tree};
 pub use version::{
     EARLIER_TIMEOUT_VERSION, FIRST_VERSION, KEPT_EPOCH_VERSION, LARGE_ZNODE_PAGES_VERSION, LATEST_VERSION,
-    SLICED_CLOSE_VERSION, Version,
+    REVISION_VERSION, SLICED_CLOSE_VERSION, Version,
 };
 pub use watches::{ByConnection, Watches};

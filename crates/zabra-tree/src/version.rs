@@ -21,5 +21,8 @@ pub const SLICED_CLOSE_VERSION: Version = 2;
 /// From this version on, a large znode is stored and sent as a page of its own.
 pub const LARGE_ZNODE_PAGES_VERSION: Version = 2;
 
+/// From this version on, a `reconfig` that changes nothing gives the list of members a new version.
+pub const REVISION_VERSION: Version = 2;
+
 /// The highest version that this release knows.
 pub const LATEST_VERSION: Version = 2;

@@ -1,20 +1,24 @@
-//! Looking after a running ensemble from outside it.
+//! Looking after a running ensemble, from outside it or through one of its nodes.
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::mpsc;
 use zabra_consensus::{AdminRequest, CallError, MemberChange, Operator, Secret};
 use zabra_host::fs::{self, Access, File, Kind, TemporaryPath, disk};
 use zabra_host::net;
 use zabra_host::task::blocking;
 use zabra_host::time::timeout;
-use zabra_server::{MemberStatus, SURVEY_WORD, decode_survey};
+use zabra_server::{MemberStatus, SURVEY_WORD, Server, decode_survey};
 use zabra_store::snapshot;
 
-use crate::{Member, Zxid};
+use crate::handle::Handle;
+use crate::{Bytes, Member, Zxid};
 
 /// How long one member has to describe the ensemble.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(6);
@@ -48,30 +52,59 @@ fn from_call_error(error: CallError) -> AdminError {
     }
 }
 
-/// An operator's handle on an ensemble, through its client ports. Unlike the rest of this crate, its
-/// futures need a tokio runtime. Cancelling one leaves open whether it is carried out.
+/// The pieces of a backup, each with an estimate of the whole length.
+type Chunks = BoxStream<'static, Result<(Bytes, u64), CallError>>;
+
+/// An operator's handle on an ensemble: through its client ports, or through a [node](crate::Node::admin) in this process.
+///
+/// Unlike the rest of this crate, the first kind needs a tokio runtime. Cancelling a call leaves open whether it is carried out.
 #[derive(Clone, Debug)]
-pub struct Admin {
+pub struct Admin(Way);
+
+#[derive(Clone, Debug)]
+enum Way {
+    Ports(Ports),
+    Node(Handle),
+}
+
+#[derive(Clone, Debug)]
+struct Ports {
     hosts: Vec<String>,
     secret: Option<Secret>,
 }
 
-impl Admin {
-    /// For the members in a connect string, which are tried in order.
-    pub fn new(hosts: &str) -> Result<Self, AdminError> {
-        let hosts = zabra_client::transport::parse_hosts(hosts)
-            .map_err(|error| AdminError::Refused(error.to_string()))?;
-        Ok(Self { hosts, secret: None })
-    }
+fn stopped() -> AdminError {
+    AdminError::Unreachable("the node has stopped".to_owned())
+}
 
-    /// Gives the ensemble's secret, which everything but [`status`](Self::status) needs.
-    pub fn secret(self, secret: impl AsRef<[u8]>) -> Result<Self, AdminError> {
-        let secret = Secret::new(secret.as_ref()).map_err(|error| AdminError::Refused(error.to_string()))?;
-        Ok(Self { secret: Some(secret), ..self })
-    }
+async fn require_quorum(server: &Server) -> Result<(), AdminError> {
+    let mut serving = server.serving();
+    let is_serving = timeout(STATUS_TIMEOUT / 2, serving.wait_for(|&is_serving| is_serving)).await.is_ok();
+    is_serving
+        .then_some(())
+        .ok_or_else(|| AdminError::Unreachable("the node is not in touch with a quorum".to_owned()))
+}
 
-    /// Every member, as the first one that answers finds them.
-    pub async fn status(&self) -> Result<Vec<MemberStatus>, AdminError> {
+/// Has a node make a backup on its own threads.
+fn chunks_of(node: &Handle) -> Result<Chunks, AdminError> {
+    let (sender, mut receiver) = mpsc::channel(4);
+    let send = async move |server: Arc<Server>| {
+        let (chunks, estimate) = match server.consensus().backup().await {
+            Ok(backup) => backup,
+            Err(error) => return drop(sender.send(Err(error)).await),
+        };
+        let mut chunks = std::pin::pin!(chunks);
+        while let Some(bytes) = chunks.next().await
+            && sender.send(Ok((bytes, estimate))).await.is_ok()
+        {}
+    };
+    // It ends by itself once nobody takes the chunks.
+    drop(node.spawn(send).ok_or_else(stopped)?.unowned());
+    Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).boxed())
+}
+
+impl Ports {
+    async fn status(&self) -> Result<Vec<MemberStatus>, AdminError> {
         let ask = async |host: &str| {
             let mut socket = net::connect(host).await?;
             socket.write_all(&SURVEY_WORD).await?;
@@ -107,13 +140,56 @@ impl Admin {
         }
         Err(AdminError::Unreachable(causes.join("; ")))
     }
+}
+
+impl Admin {
+    /// For the members in a connect string, which are tried in order.
+    pub fn new(hosts: &str) -> Result<Self, AdminError> {
+        let hosts = zabra_client::transport::parse_hosts(hosts)
+            .map_err(|error| AdminError::Refused(error.to_string()))?;
+        Ok(Self(Way::Ports(Ports { hosts, secret: None })))
+    }
+
+    pub(crate) fn through(node: Handle) -> Self {
+        Self(Way::Node(node))
+    }
+
+    /// Gives the ensemble's secret. Through the client ports, everything but [`status`](Self::status) needs it.
+    pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Result<Self, AdminError> {
+        let secret = Secret::new(secret.as_ref()).map_err(|error| AdminError::Refused(error.to_string()))?;
+        if let Way::Ports(ports) = &mut self.0 {
+            ports.secret = Some(secret);
+        }
+        Ok(self)
+    }
+
+    /// Every member, as the first one that answers finds them.
+    pub async fn status(&self) -> Result<Vec<MemberStatus>, AdminError> {
+        match &self.0 {
+            Way::Ports(ports) => ports.status().await,
+            Way::Node(node) => {
+                let survey = node.spawn(|server| async move { server.members().await });
+                survey.ok_or_else(stopped)?.await.map_err(|_| stopped())
+            }
+        }
+    }
 
     async fn execute(&self, request: AdminRequest) -> Result<(), AdminError> {
-        self.connect().await?.execute(request).await.map_err(from_call_error)
+        let node = match &self.0 {
+            Way::Ports(ports) => {
+                return ports.connect().await?.execute(request).await.map_err(from_call_error);
+            }
+            Way::Node(node) => node,
+        };
+        let order = node.spawn(|server| async move {
+            require_quorum(&server).await?;
+            server.consensus().execute(request).await.map_err(from_call_error)
+        });
+        order.ok_or_else(stopped)?.await.map_err(|error| AdminError::OutcomeUnknown(error.to_string()))?
     }
 
     /// Makes room for a member, which may be started before or after. Unless it is an observer, it votes
-    /// once it has caught up, so this never costs the quorum.
+    /// once it has caught up, so this never costs the quorum. Adding a member that is there already changes nothing.
     pub async fn add_member(&self, member: impl Into<Member>) -> Result<(), AdminError> {
         let member = member.into();
         member.check_address().map_err(AdminError::Refused)?;
@@ -155,7 +231,12 @@ impl Admin {
         let directory = directory.unwrap_or(Path::new(".")).to_owned();
         let draft = TemporaryPath::inside(&directory);
         let mut output = File::open(&draft, Access::Replace).map_err(|error| failed(&error))?;
-        let mut chunks = self.connect().await?.backup().await.map_err(|error| failed(&error))?;
+        let mut chunks = match &self.0 {
+            Way::Ports(ports) => {
+                ports.connect().await?.backup().await.map_err(|error| failed(&error))?.boxed()
+            }
+            Way::Node(node) => chunks_of(node)?,
+        };
         let mut written = 0;
         while let Some(chunk) = chunks.next().await {
             let (bytes, estimate) = chunk.map_err(|error| failed(&error))?;
@@ -170,6 +251,10 @@ impl Admin {
             fs::sync(&directory)?;
             Ok(head.zxid)
         };
-        blocking(finish).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+        let finished = match &self.0 {
+            Way::Ports(_) => blocking(finish).await,
+            Way::Node(node) => node.spawner.spawn(async { blocking(finish).await }).await.flatten(),
+        };
+        finished.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
     }
 }

@@ -4,11 +4,11 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use zabra_consensus::{Config, Secret, SecretTooShort};
+use zabra_consensus::{Config, Secret, SecretTooShort, VoterPolicy};
 use zabra_tree::{FIRST_VERSION, LATEST_VERSION};
 
 use crate::plan::Plan;
-use crate::{Member, Node, NodeError, Settings};
+use crate::{Discovery, Member, Node, NodeError, Settings};
 
 /// How long a blank node that lists only itself waits for an existing ensemble to claim it, before it founds one.
 const LONE_CLAIM_PATIENCE: Duration = Duration::from_secs(3);
@@ -16,7 +16,12 @@ const LONE_CLAIM_PATIENCE: Duration = Duration::from_secs(3);
 /// The same for one that lists others. They must all be blank too, which seldom happens to members of an ensemble.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Describes a [`Node`] and starts it. Made by [`Node::builder`].
+/// The most voters that an ensemble can be asked to keep. Each one makes every write wait for more.
+const MAX_VOTERS: usize = 15;
+
+const MAX_ZONE_BYTES: usize = 255;
+
+/// Describes a [`Node`] and starts it. Made by [`Node::builder`] or [`Node::discover`].
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it is started"]
 pub struct Builder {
@@ -24,7 +29,14 @@ pub struct Builder {
     data_dir: PathBuf,
     log_dir: Option<PathBuf>,
     members: Vec<Member>,
+    standalone_line: Option<Member>,
+    discovery: Option<Discovery>,
+    voters: Option<usize>,
+    replace_after: Duration,
+    forget_after: Duration,
+    zone: String,
     secret: Option<Result<Secret, SecretTooShort>>,
+    accepted_secret: Result<Option<Secret>, SecretTooShort>,
     peer_listener: Option<String>,
     client_listener: Option<String>,
     http_listener: Option<String>,
@@ -54,6 +66,21 @@ impl Node {
     pub fn builder(id: u64, data_dir: impl Into<PathBuf>) -> Builder {
         Builder::new(id, data_dir.into())
     }
+
+    /// Describes a member that finds the other `replicas` by itself and chooses its own id. It needs a
+    /// [`secret`](Builder::secret).
+    ///
+    /// The replicas found an ensemble once at least [`voters`](Builder::voters) of them are listed, and all that are listed
+    /// answer, are blank and list the same. Later ones join it.
+    ///
+    /// ```no_run
+    /// # async fn start(secret: &str) -> Result<zabra::Node, zabra::NodeError> {
+    /// zabra::Node::discover("my-service:2888", "/data").secret(secret).start().await
+    /// # }
+    /// ```
+    pub fn discover(replicas: impl Into<Discovery>, data_dir: impl Into<PathBuf>) -> Builder {
+        Builder { discovery: Some(replicas.into()), voters: Some(3), ..Builder::new(0, data_dir.into()) }
+    }
 }
 
 impl Builder {
@@ -63,7 +90,14 @@ impl Builder {
             data_dir,
             log_dir: None,
             members: Vec::new(),
+            standalone_line: None,
+            discovery: None,
+            voters: None,
+            replace_after: Duration::from_secs(10),
+            forget_after: Duration::from_secs(300),
+            zone: String::new(),
             secret: None,
+            accepted_secret: Ok(None),
             peer_listener: None,
             client_listener: None,
             http_listener: None,
@@ -81,9 +115,46 @@ impl Builder {
 
     /// Lists the whole ensemble, this node included. Without it, the node stands alone and opens no peer port.
     ///
-    /// A new ensemble forms once all of these are up. From then on the list only says where members are.
+    /// A new ensemble forms once all of these are up. From then on the list says where members are, and an edit of it takes
+    /// effect once a majority of the voters run with it.
     pub fn members(mut self, members: impl IntoIterator<Item = impl Into<Member>>) -> Self {
         self.members = members.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Gives the one server line of a node that stands alone, as ZooKeeper does with `standaloneEnabled`. The line matters only
+    /// if the node's data is that of a larger ensemble: it is then an edit of the [`members`](Self::members).
+    pub fn standalone_line(mut self, member: impl Into<Member>) -> Self {
+        self.standalone_line = Some(member.into());
+        self
+    }
+
+    /// Has the ensemble keep this many voters, from 1 to 15, and makes the other members observers. By default it is 3 for a
+    /// node that [discovers](Node::discover) its peers, and otherwise only operators choose the voters.
+    ///
+    /// Give all members the same number. The one that counts is the leader's.
+    pub fn voters(mut self, voters: usize) -> Self {
+        self.voters = Some(voters);
+        self
+    }
+
+    /// Sets how long one of those [voters](Self::voters) may be silent or behind before an observer takes its vote. By default 10 s.
+    pub fn replace_after(mut self, patience: Duration) -> Self {
+        self.replace_after = patience;
+        self
+    }
+
+    /// Sets how long a replica that was [discovered](Node::discover) may be silent before it is removed. By default 5 minutes. If it
+    /// comes back after all, it joins again.
+    pub fn forget_after(mut self, patience: Duration) -> Self {
+        self.forget_after = patience;
+        self
+    }
+
+    /// Names the place, such as a rack or an availability zone, that a [discovered](Node::discover) replica shares a fate with.
+    /// The voters are spread over as many zones as they can be.
+    pub fn zone(mut self, zone: impl Into<String>) -> Self {
+        self.zone = zone.into();
         self
     }
 
@@ -91,6 +162,15 @@ impl Builder {
     /// them. An ensemble needs one; [`generate_secret`](crate::generate_secret) makes one.
     pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
         self.secret = Some(Secret::new(secret.as_ref()));
+        self
+    }
+
+    /// Sets a second secret that members and operators may prove instead, and that this node never proves to a member. An empty
+    /// one means none.
+    ///
+    /// Three rolling restarts replace a secret: accept the new one, then swap the two, and then drop the old one.
+    pub fn accepted_secret(mut self, secret: impl AsRef<[u8]>) -> Self {
+        self.accepted_secret = Secret::unless_empty(secret.as_ref());
         self
     }
 
@@ -187,8 +267,12 @@ impl Builder {
             return Err(NodeError::configuration(format!("the lowest ensemble version is {FIRST_VERSION}")));
         }
         let secret = self.secret.clone().transpose().map_err(NodeError::configuration)?;
+        let too_short = |error| NodeError::configuration(format!("the accepted secret: {error}"));
+        let accepted_secret = self.accepted_secret.clone().map_err(too_short)?;
+        let voter_policy = self.voter_policy()?;
         let own_address = self.own_address()?;
-        if self.members.len() > 1 && secret.is_none() {
+        let needs_secret = self.members.len() > 1 || self.discovery.is_some() || accepted_secret.is_some();
+        if needs_secret && secret.is_none() {
             return Err(NodeError::configuration("an ensemble needs a secret that all its members share"));
         }
         let claim_patience = match self.members.len() {
@@ -199,10 +283,14 @@ impl Builder {
         };
         let half_the_cores =
             std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
+        let discovery = self.discovery.map(|it| it.into_listing(self.peer_listener.clone())).transpose()?;
+        let (listing, discovery_listener) = discovery.unzip();
         Ok(Plan {
-            peer_listener: own_address
-                .filter(|_| secret.is_some())
-                .map(|own| self.peer_listener.unwrap_or(own)),
+            peer_listener: self
+                .peer_listener
+                .or(discovery_listener)
+                .or(own_address)
+                .filter(|_| secret.is_some()),
             client_listener: self.client_listener,
             http_listener: self.http_listener,
             is_http_optional: self.is_http_optional,
@@ -218,7 +306,16 @@ impl Builder {
             config: Config {
                 id: self.id,
                 members: self.members.iter().map(Member::to_consensus).collect(),
+                standalone_line: self
+                    .standalone_line
+                    .as_ref()
+                    .filter(|_| self.members.is_empty())
+                    .map(Member::to_consensus),
+                listing,
+                voter_policy,
+                zone: self.zone.trim().to_owned(),
                 secret,
+                accepted_secret,
                 log_dir: self.log_dir.unwrap_or_else(|| self.data_dir.clone()),
                 data_dir: self.data_dir,
                 checkpoint_bytes: self.checkpoint_bytes,
@@ -227,6 +324,33 @@ impl Builder {
                 max_version: self.max_ensemble_version.min(LATEST_VERSION),
             },
         })
+    }
+
+    fn voter_policy(&self) -> Result<Option<VoterPolicy>, NodeError> {
+        let is_discovered = self.discovery.is_some();
+        let complaint = match self.voters {
+            _ if is_discovered && !self.members.is_empty() => {
+                "a node that discovers its peers cannot also list them".to_owned()
+            }
+            _ if !is_discovered && !self.zone.is_empty() => {
+                "only a node that discovers its peers can name a zone".to_owned()
+            }
+            _ if self.zone.len() > MAX_ZONE_BYTES || self.zone.trim().contains(char::is_control) => {
+                format!("a zone's name has at most {MAX_ZONE_BYTES} bytes, and no control characters")
+            }
+            None => return Ok(None),
+            Some(voters) if !(1..=MAX_VOTERS).contains(&voters) => {
+                format!("the number of voters must be from 1 to {MAX_VOTERS}")
+            }
+            Some(_) if is_discovered && self.forget_after < self.replace_after => {
+                "a member cannot be forgotten sooner than its vote is replaced".to_owned()
+            }
+            Some(voters) => {
+                let forget_after = if is_discovered { self.forget_after } else { Duration::MAX };
+                return Ok(Some(VoterPolicy { voters, replace_after: self.replace_after, forget_after }));
+            }
+        };
+        Err(NodeError::configuration(complaint))
     }
 
     /// Checks the list of members, and finds this node in it.

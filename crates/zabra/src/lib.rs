@@ -24,6 +24,8 @@
 //! | To | See |
 //! |---|---|
 //! | run a member | [`Node`], [`Builder`] |
+//! | let replicas find each other, and scale them | [`Node::discover`], [`Builder::voters`], [`Node::leave`] |
+//! | follow a member's state | [`Node::events`], [`Node::metrics`] |
 //! | read, write and watch znodes, here or over TCP | [`Client`], [`Transaction`] |
 //! | lock, elect, join a group, follow a value | [`recipes`] |
 //! | change members, take and restore backups | [`Admin`], [`Builder::restore`] |
@@ -34,11 +36,15 @@
 
 mod admin;
 mod builder;
+mod discovery;
+mod events;
+mod handle;
 #[cfg(feature = "import")]
 mod import;
 mod in_process;
 mod listeners;
 mod member;
+mod moving_port;
 mod node;
 mod node_error;
 mod plan;
@@ -49,6 +55,8 @@ pub mod testing;
 
 pub use admin::{Admin, AdminError};
 pub use builder::Builder;
+pub use discovery::Discovery;
+pub use events::{NodeEvent, NodeEvents};
 #[cfg(feature = "import")]
 pub use import::{ImportReport, LeftOut, check_import};
 pub use member::Member;
@@ -62,8 +70,11 @@ pub use zabra_client::{
     SessionState, SessionStates, Start, Stat, Transaction, Update, Watch, WatchEvent, WatchStream, Zxid,
     recipes,
 };
+#[doc(inline)]
+pub use zabra_consensus::{Health, Latencies};
 #[cfg(feature = "tls")]
 pub use zabra_server::{ClientCertificates, KeyStore, Tls};
 pub use zabra_server::{
-    MemberHealth, MemberRole, MemberStatus, Security, ServerLine, ServerLineError, Settings,
+    MemberHealth, MemberRole, MemberStatus, Metric, MetricValue, Metrics, Security, ServerLine,
+    ServerLineError, Settings,
 };

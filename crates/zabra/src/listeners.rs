@@ -1,13 +1,23 @@
-//! A node's ports. They stay bound for the node's whole life, also while it starts over to heal.
+//! A node's ports. They stay bound while it starts over to heal, and only a change of members moves them.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use zabra_consensus::{View, is_wildcard, port_of};
 use zabra_host::net::{Listener, listen};
 
+use crate::moving_port::MovingPort;
 use crate::plan::Plan;
-use crate::{NodeError, NodeErrorKind};
+use crate::{Member, NodeError, NodeErrorKind};
 
 pub(crate) struct Listeners {
-    pub(crate) peers: Option<Listener>,
-    pub(crate) clients: Option<Listener>,
+    /// A single node binds it only if its data is that of a larger ensemble.
+    pub(crate) peers: Arc<MovingPort>,
+    pub(crate) clients: Option<Arc<MovingPort>>,
+    /// Where those two were bound at the start.
+    first_peer_address: Option<SocketAddr>,
+    first_client_address: Option<SocketAddr>,
     #[cfg(feature = "tls")]
     pub(crate) tls_clients: Option<Listener>,
     pub(crate) http: Option<Listener>,
@@ -23,7 +33,7 @@ async fn bind(address: Option<&str>, for_whom: &str) -> Result<Option<Listener>,
 
 impl Listeners {
     pub(crate) async fn bind(plan: &Plan) -> Result<Self, NodeError> {
-        let peers = bind(plan.peer_listener.as_deref(), "peers").await?;
+        let peers = bind(plan.peer_listener.as_deref().filter(|_| !plan.config.is_single()), "peers").await?;
         let clients = bind(plan.client_listener.as_deref(), "clients").await?;
         let http = match bind(plan.http_listener.as_deref(), "HTTP").await {
             Err(error) if plan.is_http_optional => {
@@ -38,11 +48,84 @@ impl Listeners {
             bind(address.as_deref(), "clients over TLS").await?
         };
         Ok(Self {
-            peers,
-            clients,
+            first_peer_address: peers.as_ref().map(|listener| listener.address()),
+            first_client_address: clients.as_ref().map(|listener| listener.address()),
+            peers: Arc::new(MovingPort::new(peers)),
+            clients: clients.map(|listener| Arc::new(MovingPort::new(Some(listener)))),
             #[cfg(feature = "tls")]
             tls_clients,
             http,
         })
+    }
+
+    /// Keeps the ports where the ensemble expects them.
+    pub(crate) async fn follow(self: Arc<Self>, plan: Arc<Plan>, mut views: watch::Receiver<View>) {
+        let id = plan.config.id;
+        let configured =
+            plan.config.members.iter().find(|member| member.id == id).map(Member::from_consensus);
+        let mut followed = None;
+        loop {
+            let view = views.borrow_and_update().clone();
+            if plan.config.secret.is_some() && view.has_peers() && self.peers.bound_address().is_none() {
+                let recorded =
+                    view.members().into_iter().find(|member| member.id == id).map(|own| own.address);
+                rebind(&self.peers, plan.peer_listener.clone().or(recorded), "peers").await;
+            }
+            let ordered = view.reconfigured_member(id).filter(|_| plan.settings.allow_reconfig);
+            if let Some(ordered) =
+                ordered.filter(|ordered| followed.replace(ordered.clone()).as_ref() != Some(ordered))
+            {
+                self.obey(&Member::from_consensus(&ordered), configured.as_ref()).await;
+            }
+            if views.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Moves to the ports that a `reconfig` has given this member.
+    async fn obey(&self, ordered: &Member, configured: Option<&Member>) {
+        let peer_host = self.first_peer_address.filter(|first| first.ip().is_unspecified());
+        let peer_address =
+            peer_host.zip(ordered.port()).map(|(first, port)| SocketAddr::new(first.ip(), port).to_string());
+        let peer_address = peer_address.as_deref().unwrap_or(ordered.address());
+        let configured_port = configured.and_then(Member::port);
+        let target = target_of(&self.peers, self.first_peer_address, peer_address, configured_port);
+        rebind(&self.peers, target, "peers").await;
+
+        let Some((clients, address)) = self.clients.as_ref().zip(ordered.published_client_address()) else {
+            return;
+        };
+        let configured_port = configured.and_then(Member::published_client_address).and_then(port_of);
+        rebind(clients, target_of(clients, self.first_client_address, address, configured_port), "clients")
+            .await;
+    }
+}
+
+/// Where a port is to move for an `ordered` address, unless it is there. The port in the member's own line stands for the one
+/// that it began with, since the two may differ behind a proxy. A wildcard never opens more interfaces than were open.
+fn target_of(
+    port: &MovingPort,
+    first: Option<SocketAddr>,
+    ordered: &str,
+    configured_port: Option<u16>,
+) -> Option<String> {
+    let first = first?;
+    let target = match port_of(ordered)? {
+        number if Some(number) == configured_port || number == first.port() => first.to_string(),
+        number if is_wildcard(ordered) => SocketAddr::new(first.ip(), number).to_string(),
+        _ => ordered.to_owned(),
+    };
+    (port_of(&target) != port.bound_address().map(|address| address.port())).then_some(target)
+}
+
+async fn rebind(port: &MovingPort, address: Option<String>, for_whom: &str) {
+    match bind(address.as_deref(), for_whom).await {
+        Ok(Some(listener)) => {
+            tracing::info!("listening for {for_whom} on {}", listener.address());
+            port.move_to(listener);
+        }
+        Ok(None) => {}
+        Err(error) => tracing::error!("{error}"),
     }
 }

@@ -54,7 +54,7 @@ impl Member {
         &self.address
     }
 
-    /// Whether it never votes.
+    /// Whether it serves without voting.
     pub fn is_observer(&self) -> bool {
         self.is_observer
     }
@@ -71,14 +71,39 @@ impl Member {
     }
 
     pub(crate) fn to_consensus(&self) -> zabra_consensus::Member {
-        let details =
-            zabra_server::details(self.port().unwrap_or(0), self.second_port, self.client_address.as_deref());
+        let details = zabra_server::details(&self.address, self.second_port, self.client_address.as_deref());
         zabra_consensus::Member {
             id: self.id,
             address: self.address.clone(),
             details,
             is_observer: self.is_observer,
         }
+    }
+
+    pub(crate) fn from_consensus(member: &zabra_consensus::Member) -> Self {
+        let (second_port, client_address) = match member.details.split_once(';') {
+            Some((second_port, client_address)) => (second_port, Some(client_address.to_owned())),
+            None => (&*member.details, None),
+        };
+        let second_port = zabra_consensus::port_of(second_port);
+        Self {
+            id: member.id,
+            address: member.address.clone(),
+            is_observer: member.is_observer,
+            second_port,
+            client_address,
+        }
+    }
+
+    pub(crate) fn published_client_address(&self) -> Option<&str> {
+        self.client_address.as_deref()
+    }
+}
+
+/// Its line in `/zookeeper/config`, such as `server.1=a:2888:3888:participant`.
+impl std::fmt::Display for Member {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&zabra_server::server_line(&self.to_consensus()))
     }
 }
 

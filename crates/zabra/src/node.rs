@@ -5,40 +5,26 @@ use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::{Closer, connect_through};
-use zabra_consensus::{Role, Secret};
+use zabra_consensus::{CallError, Role, Secret};
 use zabra_host::task::TaskError;
 use zabra_host::time::timeout;
-use zabra_server::Server;
+use zabra_server::{Server, metrics_of};
 use zabra_wire::ConnectRequest;
 
+use crate::handle::{Ending, Handle, Servers, until_serving};
 use crate::in_process::NodeDialer;
 use crate::plan::Plan;
 use crate::runner::{self, Started, Stop};
-use crate::{Client, Connector, Error, MemberStatus, NodeError, NodeErrorKind};
+use crate::{Admin, Client, Connector, Error, MemberStatus, Metrics, NodeError, NodeErrorKind, NodeEvents};
 
 /// One member of an ensemble, running inside this process.
 ///
 /// It has threads of its own, so a host that blocks its runtime costs it neither leadership nor sessions.
 /// Dropping it starts a shutdown; [`Node::shutdown`] also waits for the end of it.
 pub struct Node {
-    id: u64,
     started: Started,
     stop: oneshot::Sender<Stop>,
     ending: Ending,
-}
-
-/// How the node's thread ended, once it has.
-#[derive(Clone)]
-struct Ending(watch::Receiver<Option<Result<(), NodeError>>>);
-
-impl Ending {
-    async fn outcome(mut self) -> Result<(), NodeError> {
-        self.0.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()).unwrap_or(Ok(()))
-    }
-
-    async fn cause(self) -> NodeError {
-        self.outcome().await.err().unwrap_or_else(NodeError::stopped)
-    }
 }
 
 /// The text of a new secret for an ensemble.
@@ -48,7 +34,6 @@ pub fn generate_secret() -> Result<String, NodeError> {
 
 impl Node {
     pub(crate) async fn start(plan: Plan) -> Result<Self, NodeError> {
-        let id = plan.config.id;
         let (started_sender, started) = oneshot::channel();
         let (stop, stop_receiver) = oneshot::channel();
         let (ended, ending) = watch::channel(None);
@@ -56,7 +41,7 @@ impl Node {
             drop(ended.send_replace(Some(outcome)))
         })?;
         match started.await {
-            Ok(started) => Ok(Self { id, started, stop, ending: Ending(ending) }),
+            Ok(started) => Ok(Self { started, stop, ending: Ending(ending) }),
             Err(_) => Err(Ending(ending).cause().await),
         }
     }
@@ -65,13 +50,13 @@ impl Node {
         self.started.servers.borrow().clone()
     }
 
-    /// This member's id.
+    /// This member's id. A node that [discovers](Self::discover) its peers chose it when its data directory was new.
     pub fn id(&self) -> u64 {
-        self.id
+        self.started.id
     }
 
     /// Opens a session with a timeout of 10 s. The client uses no socket and no encoding, and reads on the
-    /// caller's thread.
+    /// caller's thread. While this node is cut off, the session moves to another member if one can be reached.
     ///
     /// This waits until the node is ready, however long the other members take to appear; use
     /// [`ready`](Self::ready) first to set a limit and learn what is missing. The session is closed when
@@ -86,7 +71,13 @@ impl Node {
         let limit = self.server().settings().max_request_bytes;
         let client = loop {
             self.ready(Duration::MAX).await.map_err(|_| Error::Closed)?;
-            match connect_through(NodeDialer(servers.clone()), spawner.clone(), session_timeout, limit).await
+            match connect_through(
+                NodeDialer::new(Servers::clone(servers)),
+                spawner.clone(),
+                session_timeout,
+                limit,
+            )
+            .await
             {
                 Err(Error::Disconnected(_)) => {}
                 connected => break connected?,
@@ -100,12 +91,12 @@ impl Node {
 
     /// Where it listens for peers, unless it stands alone.
     pub fn peer_address(&self) -> Option<SocketAddr> {
-        self.started.peer_address
+        self.started.peer_port.upgrade()?.bound_address()
     }
 
     /// Where stock clients connect, if there is a [listener](crate::Builder::client_listener).
     pub fn client_address(&self) -> Option<SocketAddr> {
-        self.started.client_address
+        self.server().client_address()
     }
 
     /// Where it answers HTTP, if it does.
@@ -117,6 +108,27 @@ impl Node {
     pub async fn members(&self) -> Result<Vec<MemberStatus>, NodeError> {
         let server = self.server();
         self.run(async move { server.members().await }).await
+    }
+
+    /// Changes the members and the leader, and takes backups, through this node. It needs neither a socket nor the secret.
+    pub fn admin(&self) -> Admin {
+        Admin::through(self.handle())
+    }
+
+    /// The node's members, leader, role, health and readiness as they are now, and then each change. A reader that falls behind
+    /// skips to the latest state of each kind, and costs the node nothing.
+    pub fn events(&self) -> NodeEvents {
+        NodeEvents::new(Servers::clone(&self.started.servers), &self.started.spawner, self.ending.clone())
+    }
+
+    /// The node's metrics, for the host's own registry.
+    pub fn metrics(&self) -> Metrics {
+        let handle = self.handle();
+        metrics_of(move || handle.server())
+    }
+
+    fn handle(&self) -> Handle {
+        Handle { servers: Arc::downgrade(&self.started.servers), spawner: self.started.spawner.clone() }
     }
 
     /// Whether it is in touch with a quorum and up to date.
@@ -135,7 +147,7 @@ impl Node {
     /// After `patience`, the error is [`NodeErrorKind::NotReady`] and says what is missing, such as
     /// "members 2 and 3 unreachable". The node keeps trying. Cancelling has no effect on it.
     pub async fn ready(&self, patience: Duration) -> Result<(), NodeError> {
-        let mut servers = self.started.servers.clone();
+        let mut servers = Servers::clone(&self.started.servers);
         self.run(async move {
             if timeout(patience, until_serving(&mut servers)).await.is_ok() {
                 return Ok(());
@@ -156,6 +168,45 @@ impl Node {
     /// of a node that had already [failed](Self::failed). If cancelled, the shutdown still completes.
     pub async fn shutdown(self) -> Result<(), NodeError> {
         self.stop(Stop::Gracefully).await
+    }
+
+    /// Has this node removed from its ensemble, and then [shuts it down](Self::shutdown). It is for a replica that is scaled away.
+    ///
+    /// Its in-process sessions are closed first. Where the ensemble [keeps its voters](crate::Builder::voters), an observer takes
+    /// this node's vote in the same step. The error is [`NodeErrorKind::NotRemoved`] if no quorum agreed within 15 s, or if this is
+    /// the last voter. The node stops all the same, and also if this is cancelled.
+    pub async fn leave(self) -> Result<(), NodeError> {
+        let outcome = self.ask_to_leave(false).await;
+        self.shutdown().await?;
+        outcome?.map_err(not_removed)
+    }
+
+    /// As [`leave`](Self::leave), unless the ensemble would have fewer voters afterwards or this node is not ready. It then only
+    /// shuts down. Says whether it has left.
+    ///
+    /// It is for a node that [discovers](Self::discover) its peers and cannot tell a restart from being scaled away. If it does
+    /// come back, it joins again by itself.
+    pub async fn leave_if_spare(self) -> Result<bool, NodeError> {
+        if !self.is_ready() {
+            return self.shutdown().await.map(|()| false);
+        }
+        let outcome = self.ask_to_leave(true).await;
+        self.shutdown().await?;
+        match outcome? {
+            Ok(()) => Ok(true),
+            Err(CallError::NoQuorum(_)) => Ok(false),
+            Err(error) => Err(not_removed(error)),
+        }
+    }
+
+    async fn ask_to_leave(&self, only_if_spare: bool) -> Result<Result<(), CallError>, NodeError> {
+        let consensus = self.server().consensus().clone();
+        let clients = self.started.clients.clone();
+        self.run(async move {
+            runner::close_clients(&clients).await;
+            consensus.leave(only_if_spare).await
+        })
+        .await
     }
 
     pub(crate) async fn stop(self, how: Stop) -> Result<(), NodeError> {
@@ -189,22 +240,14 @@ impl Node {
     }
 }
 
-/// Waits until the node's server, whichever that is by then, serves clients.
-async fn until_serving(servers: &mut watch::Receiver<Arc<Server>>) {
-    loop {
-        let server = servers.borrow_and_update().clone();
-        let mut serving = server.serving();
-        tokio::select! {
-            _ = serving.wait_for(|&is_serving| is_serving) => return,
-            Ok(()) = servers.changed() => {}
-        }
-    }
+fn not_removed(cause: CallError) -> NodeError {
+    NodeError::new(NodeErrorKind::NotRemoved, format!("cannot leave the ensemble: {cause}"))
 }
 
 impl fmt::Debug for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Node")
-            .field("id", &self.id)
+            .field("id", &self.id())
             .field("is_ready", &self.is_ready())
             .finish_non_exhaustive()
     }

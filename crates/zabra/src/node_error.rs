@@ -28,6 +28,8 @@ pub enum NodeErrorKind {
     TooNew,
     /// The node runs, but is not in touch with a quorum.
     NotReady,
+    /// The node could not leave its ensemble, or does not know that it has.
+    NotRemoved,
     /// The node was shut down.
     Stopped,
     /// A bug, or a refusal by the operating system.
@@ -61,7 +63,9 @@ impl NodeError {
                 StoreError::Stopping => NodeErrorKind::Stopped,
             },
             Failure::Record(RecordError::TooNew(_) | RecordError::UnknownKind(_)) => NodeErrorKind::TooNew,
-            Failure::Distrusted(_) | Failure::OlderCopy(_) | Failure::Superseded(_) => NodeErrorKind::Damaged,
+            Failure::Distrusted(_) | Failure::OlderCopy(_) | Failure::Superseded(_) | Failure::Stillborn => {
+                NodeErrorKind::Damaged
+            }
             Failure::Record(RecordError::Invalid(_)) | Failure::Invariant(_) | Failure::Internal(_) => {
                 NodeErrorKind::Internal
             }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -10,24 +10,26 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use zabra_client::transport::Closer;
 use zabra_consensus::{Consensus, Failure, MemberFiles, ProposalQueue};
+use zabra_host::net::Listener;
 use zabra_host::task::{Spawner, Tasks};
 use zabra_host::thread::start_executor;
 use zabra_server::{Ports, Replica, Server};
 use zabra_store::DataDirectory;
 
+use crate::handle::Servers;
 #[cfg(feature = "import")]
 use crate::import::import_if_due;
 use crate::listeners::Listeners;
+use crate::moving_port::MovingPort;
 use crate::plan::Plan;
 use crate::{NodeError, NodeErrorKind};
 
 /// What the host holds of a node that has started.
 pub(crate) struct Started {
-    /// A node that starts over to heal gets a new server.
-    pub(crate) servers: watch::Receiver<Arc<Server>>,
+    pub(crate) id: u64,
+    pub(crate) servers: Arc<Servers>,
     pub(crate) spawner: Spawner,
-    pub(crate) peer_address: Option<SocketAddr>,
-    pub(crate) client_address: Option<SocketAddr>,
+    pub(crate) peer_port: Weak<MovingPort>,
     pub(crate) http_address: Option<SocketAddr>,
     pub(crate) clients: Clients,
 }
@@ -46,20 +48,23 @@ pub(crate) enum Stop {
 
 /// Runs a node to its end. `ended` is called once its threads, ports and files are all released.
 pub(crate) fn start(
-    plan: Plan,
+    mut plan: Plan,
     started: oneshot::Sender<Started>,
     stop: oneshot::Receiver<Stop>,
     ended: impl FnOnce(Result<(), NodeError>) + Send + 'static,
 ) -> Result<(), NodeError> {
-    let (name, threads) = (format!("zabra-{}", plan.config.id), plan.threads);
+    let name =
+        if plan.config.listing.is_some() { "zabra".to_owned() } else { format!("zabra-{}", plan.config.id) };
+    let threads = plan.threads;
     let main = async move || {
         let mut lock = None;
         let run = async {
             let directory = DataDirectory::lock(&plan.config.data_dir, &plan.config.log_dir);
             let directory =
                 lock.insert(Arc::new(directory.map_err(|error| NodeError::from_failure(error.into()))?));
+            plan.config.identify(directory).map_err(|error| NodeError::from_failure(error.into()))?;
             import_if_due(&plan.config, directory)?;
-            serve(&plan, directory, started, stop).await
+            serve(&Arc::new(plan), directory, started, stop).await
         };
         let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
         move || {
@@ -79,21 +84,21 @@ fn panicked() -> NodeError {
 
 /// Serves until the node is stopped or fails. If the other members show that its data is wrong, it starts over.
 async fn serve(
-    plan: &Plan,
+    plan: &Arc<Plan>,
     directory: &Arc<DataDirectory>,
     started: oneshot::Sender<Started>,
     mut stop: oneshot::Receiver<Stop>,
 ) -> Result<(), NodeError> {
     let Some(mut data) = Data::open(plan, directory, &mut stop).await? else { return Ok(()) };
-    let listeners = Listeners::bind(plan).await?;
+    let listeners = Arc::new(Listeners::bind(plan).await?);
     let mut tasks = Tasks::default();
     let mut server = data.start(plan, &listeners, &mut tasks).await?;
     let (servers, clients) = (watch::Sender::new(server.clone()), Clients::default());
     _ = started.send(Started {
-        servers: servers.subscribe(),
+        id: plan.config.id,
+        servers: Arc::new(servers.subscribe()),
         spawner: Spawner::current(),
-        peer_address: listeners.peers.as_ref().map(|listener| listener.address()),
-        client_address: listeners.clients.as_ref().map(|listener| listener.address()),
+        peer_port: Arc::downgrade(&listeners.peers),
         http_address: listeners.http.as_ref().map(|listener| listener.address()),
         clients: clients.clone(),
     });
@@ -118,10 +123,14 @@ async fn serve(
     }
 }
 
+pub(crate) async fn close_clients(clients: &Clients) {
+    let clients = std::mem::take(&mut *clients.lock());
+    join_all(clients.iter().map(Closer::close)).await;
+}
+
 async fn shut_down(server: &Server, clients: &Clients, how: Stop) {
     if how == Stop::Gracefully {
-        let clients = std::mem::take(&mut *clients.lock());
-        join_all(clients.iter().map(Closer::close)).await;
+        close_clients(clients).await;
         server.consensus().hand_over().await;
     }
     server.stop_serving();
@@ -136,6 +145,7 @@ async fn give_up(server: &Server, files: MemberFiles, failure: Failure) -> Resul
         Failure::Distrusted(cause) => files.distrust(cause),
         Failure::OlderCopy(lack) => files.mark_as_older_copy(lack),
         Failure::Superseded(_) => files.abandon(),
+        Failure::Stillborn => files.renew(),
         _ => Err(failure.clone()),
     };
     if prepared.is_ok() {
@@ -172,18 +182,19 @@ impl Data {
     /// Replicates the data and serves it, for as long as `tasks` run.
     async fn start(
         &self,
-        plan: &Plan,
-        listeners: &Listeners,
+        plan: &Arc<Plan>,
+        listeners: &Arc<Listeners>,
         tasks: &mut Tasks,
     ) -> Result<Arc<Server>, NodeError> {
         let Self { files, replica, proposals } = self;
-        let ports = Ports::plain(listeners.clients.clone());
+        let ports = Ports::plain(listeners.clients.clone().map(|port| port as Listener));
         #[cfg(feature = "tls")]
         let ports = Ports { secure: listeners.tls_clients.clone(), tls: plan.tls.clone(), ..ports };
         let peers = listeners.peers.clone();
         let consensus =
             Consensus::start(&plan.config, files, peers, replica.clone(), proposals.clone(), tasks).await;
         let consensus = consensus.map_err(NodeError::from_failure)?;
+        tasks.spawn(listeners.clone().follow(plan.clone(), consensus.view()));
         let server = Server::start(plan.config.clone(), replica.clone(), consensus, ports, tasks);
         #[cfg(feature = "http")]
         if let Some(listener) = listeners.http.clone() {

@@ -306,6 +306,35 @@ impl Ensemble {
         fs::write(path, edit(fs::read_to_string(path).expect("read zoo.cfg"))).expect("write zoo.cfg");
     }
 
+    /// A member's server line as `caller` spells it, such as `server.1=host:2888:3888`.
+    pub fn server_line(&self, caller: usize, member: usize) -> String {
+        self.links.route(caller, self.layout(member)).server_line()
+    }
+
+    /// Rewrites a member's `zoo.cfg` to have the server lines of `listed` and no others.
+    pub fn list_members(&self, member: usize, listed: impl IntoIterator<Item = usize>) {
+        self.edit_config(member, |text| {
+            let kept = text.lines().filter(|line| !line.starts_with("server.")).map(str::to_owned);
+            let lines = listed.into_iter().map(|other| self.server_line(member, other));
+            kept.chain(lines).map(|line| line + "\n").collect()
+        });
+    }
+
+    /// Sets a key in a member's `zoo.cfg`.
+    pub fn set(&self, member: usize, key: &str, value: impl std::fmt::Display) {
+        self.edit_config(member, |text| {
+            let kept = text.lines().filter(|line| line.split_once('=').is_none_or(|(other, _)| other != key));
+            kept.map(|line| format!("{line}\n")).chain([format!("{key}={value}\n")]).collect()
+        });
+    }
+
+    /// Stops a member in good order, starts it again, and waits until it serves.
+    #[track_caller]
+    pub fn restart(&mut self, member: usize) {
+        self.terminate(member);
+        self.start(member);
+    }
+
     /// Removes all of a stopped member's data but `myid`.
     #[track_caller]
     pub fn wipe(&mut self, member: usize) {

@@ -32,6 +32,11 @@ impl MemberLayout {
         self.config_file.parent().expect("the file is in a directory")
     }
 
+    /// Its line in a `zoo.cfg`.
+    pub fn server_line(&self) -> String {
+        format!("server.{}={}:{}", self.id, self.peer_address, self.election_address.port())
+    }
+
     pub(crate) fn new(root: &Path, ports: &PortBlock, index: usize) -> Self {
         let home = root.join(format!("member-{}", index + 1));
         let first_port = u16::try_from(index * 3).expect("a small ensemble");
@@ -66,8 +71,8 @@ impl MemberLayout {
             self.client_address.port(),
         );
         if members.len() > 1 {
-            for Self { id, peer_address, election_address, .. } in members {
-                _ = writeln!(text, "server.{id}={peer_address}:{}", election_address.port());
+            for member in members {
+                _ = writeln!(text, "{}", member.server_line());
             }
         }
         for (key, value) in settings {

@@ -40,6 +40,9 @@ pub(super) fn read() -> anyhow::Result<Lines> {
         }
         lines.insert("zabra.secretFile".to_owned(), path);
     }
+    lines.extend(
+        variable("ZABRA_ACCEPTED_SECRET_FILE").map(|path| ("zabra.acceptedSecretFile".to_owned(), path)),
+    );
     Ok(lines)
 }
 

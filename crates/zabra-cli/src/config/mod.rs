@@ -1,5 +1,6 @@
 //! Turns a ZooKeeper's configuration into a node's description.
 
+mod dynamic_file;
 mod environment;
 mod jaas;
 mod jvm_flags;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use zabra::{Builder, Member, Node, ServerLine, Settings};
 
+pub(crate) use self::dynamic_file::DynamicFile;
 pub(crate) use self::keys::Verdict;
 use self::properties::{Properties, read_lines};
 use self::text::{host_and_port, read_text};
@@ -38,6 +40,10 @@ pub(crate) struct Source {
 /// What a configuration comes to.
 pub(crate) struct Config {
     pub(crate) builder: Builder,
+    /// Whether the member finds its peers by a name, and so can join again by itself.
+    pub(crate) is_discovered: bool,
+    /// The file to keep current, if `reconfig` is on and there is one.
+    pub(crate) dynamic_file: Option<DynamicFile>,
     /// Every key in it.
     pub(crate) verdicts: BTreeMap<String, Verdict>,
     /// Why no member can start from it.
@@ -74,8 +80,9 @@ pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<Member> {
 
 /// `default_id` stands in for a missing `myid`.
 fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
-    if let Some(path) = properties.take::<PathBuf>("dynamicConfigFile")? {
-        for (key, value) in read_lines(&path)? {
+    let dynamic_path = properties.take::<PathBuf>("dynamicConfigFile")?;
+    if let Some(path) = &dynamic_path {
+        for (key, value) in read_lines(path)? {
             let is_about_members =
                 ["server.", "group.", "weight.", "version"].iter().any(|start| key.starts_with(start));
             ensure!(is_about_members, "{} has {key}, which ZooKeeper takes only in zoo.cfg", path.display());
@@ -87,7 +94,63 @@ fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Res
     let data_dir: PathBuf = properties.take("dataDir")?.context("dataDir is not set")?;
     let log_dir: PathBuf = properties.take("dataLogDir")?.unwrap_or_else(|| data_dir.clone());
     let lines = server_lines(properties)?;
-    let is_standalone = lines.len() <= usize::from(properties.flag("standaloneEnabled")?.unwrap_or(true));
+    let is_standalone_enabled = properties.flag("standaloneEnabled")?.unwrap_or(true);
+    let listens_everywhere = properties.flag("quorumListenOnAllIPs")? == Some(true);
+    let name = properties.take::<String>("zabra.discover")?;
+    let is_discovered = name.is_some();
+    let (builder, own_line) = match name {
+        // One line can only be there for its client port, as the container image's default is.
+        Some(name) if lines.len() <= 1 => (Node::discover(name, data_dir), lines.values().next()),
+        Some(_) => bail!("zabra.discover and server lines are two ways to name the members; remove one"),
+        None => listed_member(data_dir, &lines, default_id, is_standalone_enabled, listens_everywhere)?,
+    };
+    let mut builder = tune(builder.log_dir(log_dir), properties)?;
+
+    let (tls, mut settings) = (security::tls(properties)?, settings(properties)?);
+    settings.security = security::security(properties, tls.is_some())?;
+    settings.allow_single_voter = !is_standalone_enabled;
+    let dynamic_file = dynamic_path.filter(|_| settings.allow_reconfig).map(DynamicFile);
+    match client_listener(properties, own_line, dynamic_file.is_some())? {
+        Some(address) => builder = builder.client_listener(address),
+        None => ensure!(tls.as_ref().is_some_and(|tls| tls.listener.is_some()), "clientPort is not set"),
+    }
+    builder = http_listener(tls.into_iter().fold(builder.settings(settings), Builder::tls), properties)?;
+
+    let mut obstacles = Vec::new();
+    match properties.take::<PathBuf>("zabra.secretFile")? {
+        Some(path) => builder = builder.secret(read_secret(&path)?),
+        None if lines.len() > 1 || is_discovered => obstacles.push(
+            "an ensemble needs zabra.secretFile, naming a file with the same secret on every member; \
+             `zabra secret > FILE` makes one"
+                .to_owned(),
+        ),
+        None => {}
+    }
+    if let Some(path) = properties.take::<PathBuf>("zabra.acceptedSecretFile")? {
+        builder = builder.accepted_secret(read_secret(&path)?);
+    }
+    let verdicts = properties.verdicts(keys::judge);
+    for (key, verdict) in &verdicts {
+        if let Verdict::Fatal(reason) = verdict {
+            obstacles.push(format!("{key}: {reason}"));
+        }
+    }
+    Ok(Config { builder, is_discovered, dynamic_file, verdicts, obstacles })
+}
+
+fn read_secret(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Describes a member by its `myid` and the server lines, and finds its own line.
+fn listed_member(
+    data_dir: PathBuf,
+    lines: &BTreeMap<u64, ServerLine>,
+    default_id: Option<u64>,
+    is_standalone_enabled: bool,
+    listens_everywhere: bool,
+) -> anyhow::Result<(Builder, Option<&ServerLine>)> {
+    let is_standalone = lines.len() <= usize::from(is_standalone_enabled);
     let id = match read_myid(&data_dir)?.or(default_id) {
         Some(id) => id,
         None if is_standalone => lines.keys().next().copied().unwrap_or(1),
@@ -96,46 +159,18 @@ fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Res
             data_dir.join("myid").display()
         ),
     };
-    let own_line = if is_standalone { lines.values().next() } else { lines.get(&id) };
-    let mut builder = tune(Node::builder(id, data_dir).log_dir(log_dir), properties)?;
-    let listens_everywhere = properties.flag("quorumListenOnAllIPs")? == Some(true);
-    if !is_standalone {
-        let own_line = own_line.with_context(|| format!("myid is {id}, and there is no server.{id} line"))?;
-        if listens_everywhere {
-            let everywhere = if own_line.host.starts_with('[') { "::" } else { "0.0.0.0" };
-            builder = builder.peer_listener(host_and_port(everywhere, own_line.peer_port));
-        }
-        builder = builder.members(lines.iter().map(|(&id, line)| Member::from_line(id, line)));
+    let members = lines.iter().map(|(&id, line)| Member::from_line(id, line));
+    let mut builder = Node::builder(id, data_dir);
+    if let Some(own_line) = lines.get(&id).filter(|_| listens_everywhere) {
+        let everywhere = if own_line.host.starts_with('[') { "::" } else { "0.0.0.0" };
+        builder = builder.peer_listener(host_and_port(everywhere, own_line.peer_port));
     }
-
-    let (tls, mut settings) = (security::tls(properties)?, settings(properties)?);
-    settings.security = security::security(properties, tls.is_some())?;
-    match client_listener(properties, own_line)? {
-        Some(address) => builder = builder.client_listener(address),
-        None => ensure!(tls.as_ref().is_some_and(|tls| tls.listener.is_some()), "clientPort is not set"),
+    if is_standalone {
+        return Ok((members.fold(builder, Builder::standalone_line), lines.values().next()));
     }
-    builder = http_listener(tls.into_iter().fold(builder.settings(settings), Builder::tls), properties)?;
-
-    let mut obstacles = Vec::new();
-    match properties.take::<PathBuf>("zabra.secretFile")? {
-        Some(path) => {
-            builder = builder
-                .secret(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?)
-        }
-        None if lines.len() > 1 => obstacles.push(
-            "an ensemble needs zabra.secretFile, naming a file with the same secret on every member; \
-             `zabra secret > FILE` makes one"
-                .to_owned(),
-        ),
-        None => {}
-    }
-    let verdicts = properties.verdicts(keys::judge);
-    for (key, verdict) in &verdicts {
-        if let Verdict::Fatal(reason) = verdict {
-            obstacles.push(format!("{key}: {reason}"));
-        }
-    }
-    Ok(Config { builder, verdicts, obstacles })
+    let own_line =
+        lines.get(&id).with_context(|| format!("myid is {id}, and there is no server.{id} line"))?;
+    Ok((builder.members(members), Some(own_line)))
 }
 
 fn server_lines(properties: &mut Properties) -> anyhow::Result<BTreeMap<u64, ServerLine>> {
@@ -176,6 +211,18 @@ fn tune(mut builder: Builder, properties: &mut Properties) -> anyhow::Result<Bui
     if let Some(threads) = properties.take::<NonZero<usize>>("zabra.threads")? {
         builder = builder.threads(threads);
     }
+    if let Some(voters) = properties.take("zabra.voters")? {
+        builder = builder.voters(voters);
+    }
+    if let Some(zone) = properties.take::<String>("zabra.zone")? {
+        builder = builder.zone(zone);
+    }
+    if let Some(patience) = properties.millis("zabra.replaceAfter")? {
+        builder = builder.replace_after(patience);
+    }
+    if let Some(patience) = properties.millis("zabra.forgetAfter")? {
+        builder = builder.forget_after(patience);
+    }
     Ok(builder)
 }
 
@@ -201,23 +248,24 @@ fn settings(properties: &mut Properties) -> anyhow::Result<Settings> {
     Ok(settings)
 }
 
-/// The port may come from `clientPort` or from this member's server line.
+/// The port may come from `clientPort` or from this member's server line. A line that `reconfig` may have rewritten has the last word.
 fn client_listener(
     properties: &mut Properties,
     own_line: Option<&ServerLine>,
+    is_line_rewritten: bool,
 ) -> anyhow::Result<Option<String>> {
     let (key_port, key_host) =
         (properties.take::<u16>("clientPort")?, properties.take::<String>("clientPortAddress")?);
     let line_port = own_line.and_then(|line| line.client_port);
     if let Some((key_port, line_port)) = key_port.zip(line_port) {
         ensure!(
-            key_port == line_port,
+            key_port == line_port || is_line_rewritten,
             "clientPort is {key_port}, but this member's server line says {line_port}"
         );
     }
     let host = key_host.or_else(|| own_line?.client_host.clone()).unwrap_or_else(|| "0.0.0.0".to_owned());
     // To ZooKeeper, port 0 means no plain port.
-    Ok(key_port.or(line_port).filter(|&port| port != 0).map(|port| host_and_port(&host, port)))
+    Ok(line_port.or(key_port).filter(|&port| port != 0).map(|port| host_and_port(&host, port)))
 }
 
 fn read_myid(data_dir: &Path) -> anyhow::Result<Option<u64>> {

@@ -8,3 +8,4 @@ pub(crate) mod progress;
 pub(crate) mod read_barrier;
 pub(crate) mod rollback;
 pub(crate) mod status;
+pub(crate) mod summary;

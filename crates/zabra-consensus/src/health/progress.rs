@@ -25,6 +25,8 @@ pub struct Progress {
     pub digest_mismatches: u64,
     /// Snapshots taken from a leader since it started.
     pub snapshots_installed: u64,
+    /// How many members vote, counting both the old and the new ones until a change is committed.
+    pub voters: usize,
     /// On a leader: the ids of the other members that answer, keep up and, unless they are observers, vote.
     pub in_step: Vec<u64>,
 }
@@ -53,6 +55,7 @@ impl Progress {
             leader_changes: node.signals.leader_changes.load(Ordering::Relaxed),
             digest_mismatches: node.signals.digests.mismatches.load(Ordering::Relaxed),
             snapshots_installed: node.signals.snapshots_installed.load(Ordering::Relaxed),
+            voters: committed.voter_ids().count(),
             in_step: in_step.map(|(_, member)| member.id).collect(),
         }
     }

@@ -2,8 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use zabra_host::task;
 use zabra_host::time::{Instant, sleep, timeout};
@@ -36,6 +39,8 @@ pub(crate) struct ReadBarrier {
     node: Arc<RaftNode>,
     peers: Arc<Peers>,
     contact: Mutex<Contact>,
+    /// The ids of the members that the leader last said were silent.
+    pub(crate) silent_members: Mutex<Vec<u64>>,
     longest_wait: Mutex<Duration>,
     lag_reporter: tokio::sync::Mutex<()>,
 }
@@ -46,6 +51,7 @@ impl ReadBarrier {
             node,
             peers,
             contact: Mutex::default(),
+            silent_members: Mutex::default(),
             longest_wait: Mutex::default(),
             lag_reporter: tokio::sync::Mutex::default(),
         }
@@ -91,9 +97,10 @@ impl ReadBarrier {
 
     async fn confirm_with(&self, leader: &Leader, sessions: Vec<i64>) -> Result<Renewal, CallError> {
         let signals = &self.node.signals;
-        let RenewResponse { refused, committed_index, digest, backlog_bytes, max_data_bytes } =
+        let RenewResponse { refused, committed_index, digest, backlog_bytes, max_data_bytes, silent } =
             self.ask(leader, sessions).await?;
         self.contact.lock().leaders_backlog_bytes = backlog_bytes;
+        *self.silent_members.lock() = silent;
         self.node.machine.limit_data(max_data_bytes.unwrap_or(u64::MAX).min(limit_of(self.node.capacity())));
         let needed_index = digest.map_or(committed_index, |digest| digest.index.max(committed_index));
         let mut applied_end = signals.applied_end.subscribe();
@@ -105,6 +112,9 @@ impl ReadBarrier {
         if let Some(digest) = digest {
             signals.digests.compare(digest);
         }
+        if leader.raft_id == self.node.identity.raft_id && self.contact().confirmed_at.is_none() {
+            self.compare_with_a_follower().await;
+        }
         signals.digests.undisputed().await;
         if let Some(objection) = signals.objection() {
             return Err(CallError::Refused(objection));
@@ -113,13 +123,37 @@ impl ReadBarrier {
         Ok(Renewal { refused })
     }
 
+    /// A member that leads as soon as it has started has compared the tree from its disk with nobody's yet.
+    async fn compare_with_a_follower(&self) {
+        let view = self.node.view();
+        let digests = &self.node.signals.digests;
+        let followers = view.membership.voter_ids().filter(|&voter| voter != self.node.identity.raft_id);
+        let records = followers.filter_map(|voter| view.membership.get_node(&voter));
+        let mut reports: FuturesUnordered<_> = records.map(|record| self.peers.describe(record)).collect();
+        let compare = async {
+            while let Some(report) = reports.next().await {
+                let own_index = digests.latest().map(|digest| digest.index);
+                let mut theirs = report.into_iter().flat_map(|report| report.digests).rev();
+                if let Some(digest) = theirs.find(|digest| Some(digest.index) <= own_index) {
+                    return digests.compare(digest);
+                }
+            }
+        };
+        _ = timeout(CALL_TIMEOUT / 4, compare).await;
+    }
+
     async fn ask(&self, leader: &Leader, sessions: Vec<i64>) -> Result<RenewResponse, CallError> {
+        let has_edited_lines = self.node.signals.has_edited_lines.load(Ordering::Relaxed);
         if leader.raft_id == self.node.identity.raft_id {
+            if has_edited_lines {
+                self.node.signals.edit_reported.notify_one();
+            }
             return self.node.renew_as_leader(&sessions).await;
         }
         let request = RenewRequest {
             sessions,
             is_behind: false,
+            has_edited_lines,
             digest: self.node.signals.digests.latest(),
             capacity: Some(self.node.capacity()),
         };

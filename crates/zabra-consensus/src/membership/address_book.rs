@@ -11,6 +11,7 @@ use zabra_store::{Note, StoreError};
 
 use crate::raft::node::RaftNode;
 use crate::raft::types::{Membership, current_members};
+use crate::transport::peers::Peers;
 
 /// A note with a line for each member: its id, a space and its address.
 pub(crate) struct AddressBook(Mutex<Note>);
@@ -44,10 +45,11 @@ impl AddressBook {
         Ok(())
     }
 
-    /// Keeps the addresses up to date.
-    pub(crate) async fn run(self: Arc<Self>, node: Arc<RaftNode>) {
+    /// Keeps the addresses up to date, here and in `peers`.
+    pub(crate) async fn run(self: Arc<Self>, node: Arc<RaftNode>, peers: Arc<Peers>) {
         let mut membership = node.view().membership;
         loop {
+            peers.follow(membership.membership());
             if let Err(error) = self.update(membership.membership()) {
                 node.signals.alarm.raise(error);
             }

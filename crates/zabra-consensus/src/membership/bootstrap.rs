@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
+use zabra_host::entropy::random_id;
 use zabra_host::time::{sleep, wall_clock_ms};
 use zabra_proto::{self as proto, PeerInfo};
 use zabra_store::records::LATEST_VERSION;
@@ -17,11 +18,15 @@ use crate::membership::bootstrap_snapshot::BootstrapSnapshot;
 use crate::membership::claims::Claims;
 use crate::membership::founder;
 use crate::membership::founding::{self, Source};
-use crate::membership::joining::join;
+use crate::membership::joining::{explain_refusal, join};
+use crate::membership::own_lines::OwnLines;
+use crate::membership::replicas::Replicas;
+use crate::membership::roll::Course;
 use crate::raft::convert::Convert;
 use crate::raft::node::RaftNode;
 use crate::raft::snapshot::Image;
-use crate::transport::peers::{Discovery, Lane, Peers};
+use crate::raft::types::ensemble_of;
+use crate::transport::peers::{Greetings, Lane, Peers};
 use crate::transport::snapshot_stream;
 use crate::{CallError, Failure, Member};
 
@@ -34,7 +39,10 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Bootstrap {
     pub(crate) node: Arc<RaftNode>,
     pub(crate) peers: Arc<Peers>,
+    pub(crate) barrier: Arc<ReadBarrier>,
     pub(crate) claims: Claims,
+    pub(crate) lines: Arc<OwnLines>,
+    pub(crate) replicas: Option<Replicas>,
     pub(crate) disk: Arc<DiskWatch>,
     pub(crate) founded_alone: Note,
     pub(crate) directory: Arc<DataDirectory>,
@@ -86,11 +94,39 @@ impl Bootstrap {
             applied: metrics.last_applied.into_proto(),
             has_slow_disk: self.disk.is_slow(),
             acknowledged: node.signals.acknowledgements.all(),
+            is_in_touch: self.barrier.is_in_touch(),
+            zone: node.config.zone.clone(),
+            listed: self.replicas.as_ref().map(Replicas::listed).unwrap_or_default(),
+            lines: self.lines.get(),
         }
     }
 
     /// Tries until this data directory has a place in an ensemble, and then watches that it keeps it.
-    pub(crate) async fn run(self: Arc<Self>, barrier: Arc<ReadBarrier>) {
+    pub(crate) async fn run(self: Arc<Self>) {
+        let keep_a_place = async {
+            match &self.replicas {
+                Some(replicas) => self.keep_a_place_among(replicas).await,
+                None => self.keep_a_place().await,
+            }
+        };
+        tokio::join!(keep_a_place, self.remove_used_seed());
+    }
+
+    async fn remove_used_seed(&self) {
+        // Only with the tree safely applied here is the seed of no more use.
+        _ = self.node.signals.applied_end.subscribe().wait_for(|&end| end > 0).await;
+        if !self.node.config.is_single() {
+            let view = self.node.view_where(|view| view.membership.nodes().next().is_some()).await;
+            tracing::info!("this member is in the ensemble {:x}", ensemble_of(view.membership.membership()));
+        }
+        if self.seed.lock().take().is_some()
+            && let Err(error) = self.directory.remove_seed()
+        {
+            self.node.signals.alarm.raise(error);
+        }
+    }
+
+    async fn keep_a_place(&self) {
         let mut delay = FIRST_RETRY_DELAY;
         while !self.has_a_place() {
             match self.find_a_place().await {
@@ -101,24 +137,71 @@ impl Bootstrap {
             delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
         }
         *self.obstacle.lock() = None;
-        // Only with the tree safely applied here is the seed of no more use.
         _ = self.node.signals.applied_end.subscribe().wait_for(|&end| end > 0).await;
-        if self.seed.lock().take().is_some()
-            && let Err(error) = self.directory.remove_seed()
-        {
-            self.node.signals.alarm.raise(error);
-        }
         loop {
             sleep(WATCH_INTERVAL).await;
-            let removal = if barrier.is_in_touch() { None } else { self.rejoin().await };
+            let removal = if self.barrier.is_in_touch() { None } else { self.rejoin().await };
             *self.obstacle.lock() = removal;
         }
     }
 
+    /// The same for a member that discovers its peers. It asks again whenever it is out of touch, since it may have been
+    /// forgotten, and any address may have changed.
+    async fn keep_a_place_among(&self, replicas: &Replicas) {
+        let mut delay = FIRST_RETRY_DELAY;
+        while !self.node.signals.is_leaving.load(Ordering::Relaxed) {
+            let is_settled = self.barrier.is_in_touch() && replicas.is_record_current();
+            let outcome = if is_settled { Ok(()) } else { self.find_a_place_among(replicas).await };
+            let is_new = outcome.is_err() && self.node.ensemble() == 0;
+            *self.obstacle.lock() = outcome.err();
+            sleep(if is_new { delay } else { WATCH_INTERVAL }).await;
+            delay = LONGEST_RETRY_DELAY.min(delay * 3 / 2);
+        }
+    }
+
+    /// One attempt. The error says what is in the way.
+    async fn find_a_place_among(&self, replicas: &Replicas) -> Result<(), String> {
+        let roll = replicas.call_roll().await?;
+        if self.node.signals.is_leaving.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        if let ensemble @ 1.. = self.node.ensemble() {
+            replicas.check_for_stillbirth(&roll);
+            return replicas.join(&roll, ensemble).await;
+        }
+        match roll.course(replicas.policy)? {
+            Course::Join(ensemble) => {
+                // A founding member is sent the tree unasked, if it has pledged itself.
+                if ensemble != replicas.expected_ensemble() {
+                    self.require_no_seed()?;
+                }
+                replicas.join(&roll, ensemble).await
+            }
+            Course::Found(peer_infos) => {
+                let own = peer_infos.iter().find(|peer_info| peer_info.raft_id == self.node.identity.raft_id);
+                let source = founding::decide(own.ok_or("this replica is not listed")?, &peer_infos)?;
+                let ensemble = replicas.collect_pledges(&roll).await?;
+                self.found(ensemble, &peer_infos, source).await.map_err(|failure| failure.to_string())
+            }
+        }
+    }
+
+    /// A member that joins would be throwing its seed away.
+    fn require_no_seed(&self) -> Result<(), String> {
+        let Some(BootstrapSnapshot { path, .. }) = &*self.seed.lock() else { return Ok(()) };
+        Err(format!(
+            "the others already have an ensemble; empty them to start from {}, or delete it to join them",
+            path.display()
+        ))
+    }
+
     /// A member that was removed may never have been told, and may have been added again. Says so if it is out.
     async fn rejoin(&self) -> Option<String> {
+        if self.node.signals.is_leaving.load(Ordering::Relaxed) {
+            return None;
+        }
         let configured = self.configured();
-        let mut peer_infos = self.peers.discover(&configured).await.peer_infos;
+        let mut peer_infos = self.peers.greet_all(&configured).await.peer_infos;
         peer_infos.retain(|peer_info| peer_info.ensemble == self.node.ensemble());
         match join(&self.node, &self.peers, &configured, &peer_infos).await {
             Err(Some(CallError::NotAMember(cause))) => Some(cause),
@@ -140,17 +223,12 @@ impl Bootstrap {
         if claimed == Some(Ok(())) {
             return Ok(());
         }
-        let Discovery { mut peer_infos, absent } = self.peers.discover(&self.configured()).await;
+        let Greetings { mut peer_infos, absent } = self.peers.greet_all(&self.configured()).await;
         // Taken last, so that it tells of a claim that came meanwhile.
         let own = self.peer_info();
         if founding::has_an_ensemble(&own, &peer_infos)? {
-            // A founding member is sent the tree unasked. Any other would be throwing its seed away.
-            if let Some(BootstrapSnapshot { path, .. }) = self.seed.lock().as_ref() {
-                return Err(format!(
-                    "the others already have an ensemble; empty them to start from {}, or delete it to join them",
-                    path.display()
-                ));
-            }
+            // A founding member is sent the tree unasked.
+            self.require_no_seed()?;
             let joined = join(&self.node, &self.peers, &own.configured, &peer_infos).await;
             return joined.map_err(|refusal| refusal.map(explain_refusal).or(absent).unwrap_or_default());
         }
@@ -160,27 +238,29 @@ impl Bootstrap {
         }
         peer_infos.insert(0, own.clone());
         match founding::decide(&own, &peer_infos) {
-            Ok(source) => self.found(&peer_infos, source).await.map_err(|failure| failure.to_string()),
+            Ok(source) => {
+                self.found(random_id(), &peer_infos, source).await.map_err(|failure| failure.to_string())
+            }
             Err(obstacle) => Err(claimed.and_then(Result::err).unwrap_or(obstacle)),
         }
     }
 
-    async fn found(&self, peer_infos: &[PeerInfo], source: Source<'_>) -> Result<(), Failure> {
+    async fn found(&self, ensemble: u64, peer_infos: &[PeerInfo], source: Source<'_>) -> Result<(), Failure> {
         let Source::SeedOf(holder) = source else {
             tracing::info!("forming a new ensemble");
-            if let [_] = peer_infos {
+            if let ([_], None) = (peer_infos, &self.replicas) {
                 self.founded_alone.write("")?;
             }
-            return founder::found_empty(&self.node, peer_infos).await;
+            return founder::found_empty(&self.node, ensemble, peer_infos).await;
         };
         let is_own = holder.member_id == self.node.identity.member_id;
-        let seed = if is_own { self.open_seed()? } else { self.fetch_seed(holder).await? };
+        let seed = if is_own { self.open_seed()? } else { self.fetch_seed(holder, ensemble).await? };
         tracing::info!(
             "forming a new ensemble from member {}'s data, up to zxid {:#x}",
             holder.member_id,
             seed.head.zxid
         );
-        founder::found_from(&self.node, peer_infos, seed).await
+        founder::found_from(&self.node, ensemble, peer_infos, seed).await
     }
 
     pub(crate) fn open_seed(&self) -> Result<Image, Failure> {
@@ -188,8 +268,9 @@ impl Bootstrap {
     }
 
     /// The seed of the observer that sent `holder`.
-    async fn fetch_seed(&self, holder: &PeerInfo) -> Result<Image, Failure> {
-        let record = proto::Member { id: holder.member_id, ..proto::Member::default() };
+    async fn fetch_seed(&self, holder: &PeerInfo, ensemble: u64) -> Result<Image, Failure> {
+        let own_line = holder.configured.iter().find(|member| member.id == holder.member_id);
+        let record = proto::Member { ensemble, ..own_line.cloned().unwrap_or_default() };
         let unfetched =
             |error| Failure::Internal(format!("cannot fetch member {}'s data: {error}", holder.member_id));
         let chunks =
@@ -200,7 +281,7 @@ impl Bootstrap {
     /// Tries to join the ensemble that has claimed this member, if one has and this member has no seed to lose.
     async fn join_claimants(&self) -> Option<Result<(), String>> {
         let claimants = self.claims.claimants().filter(|_| self.seed.lock().is_none())?;
-        let peer_infos = self.peers.discover(&claimants).await.peer_infos;
+        let peer_infos = self.peers.greet_all(&claimants).await.peer_infos;
         let gone = || {
             "an ensemble that has this member no longer answers; to found a new one, start it again"
                 .to_owned()
@@ -208,8 +289,4 @@ impl Bootstrap {
         let joined = join(&self.node, &self.peers, &claimants, &peer_infos).await;
         Some(joined.map_err(|refusal| refusal.map_or_else(gone, explain_refusal)))
     }
-}
-
-fn explain_refusal(refusal: CallError) -> String {
-    format!("cannot join the ensemble: {refusal}")
 }

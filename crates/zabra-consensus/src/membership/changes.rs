@@ -5,21 +5,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
 use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{ClientWriteError, RaftError};
-use openraft::{ChangeMembers, Precondition};
 use zabra_host::time::{Instant, sleep, timeout};
 use zabra_proto::admin_request::Kind;
-use zabra_proto::{self as proto, AdminRequest, Transfer};
+use zabra_proto::{self as proto, AdminRequest, Leave, MemberChange, Transfer};
+use zabra_store::records::REVISION_VERSION;
 
 use crate::election::failover;
 use crate::health::read_barrier::ReadBarrier;
 use crate::health::status::Reporter;
-use crate::membership::rules::{Records, edited, require_quorum};
-use crate::raft::node::RaftNode;
-use crate::raft::types::{RaftId, current_members};
+use crate::membership::rules::{Attendance, Records, differences, edited, records_of, require_quorum};
+use crate::membership::seats::{self, Standing};
+use crate::raft::node::{RaftNode, is_caught_up};
+use crate::raft::types::{RaftId, revision_of};
 use crate::transport::peers::Peers;
-use crate::{CallError, View};
+use crate::{CallError, Member, Role, View};
 
 /// How long a request may take, elections included.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -107,18 +109,38 @@ impl Changes {
     /// On the leader.
     async fn carry_out(&self, request: AdminRequest) -> Result<(), CallError> {
         self.confirm_leadership().await?;
-        let status = self.reporter.cluster_status().await;
-        let working = status
-            .members
-            .iter()
-            .filter_map(|member| member.report.as_ref().filter(|report| report.in_touch));
-        let mut working: Vec<RaftId> = working.map(|report| report.raft_id).collect();
-        working.push(self.node.identity.raft_id);
+        let attendance = self.attendance(&request).await;
         match request.kind {
-            Some(Kind::Change(change)) => self.change_members(change, &working).await,
-            Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &working).await,
+            Some(Kind::Change(change)) => self.change_members(change, None, &attendance).await,
+            Some(Kind::Leave(leave)) => {
+                self.change_members(MemberChange::default(), Some(leave), &attendance).await
+            }
+            Some(Kind::Transfer(Transfer { to })) => self.transfer(to, &attendance.working).await,
             None => Err(CallError::Invalid("this member does not know that request".to_owned())),
         }
+    }
+
+    async fn attendance(&self, request: &AdminRequest) -> Attendance {
+        let named = match &request.kind {
+            Some(Kind::Change(change)) => &change.set[..],
+            _ => &[],
+        };
+        let records = records_of(self.node.view().membership.membership());
+        let newcomers =
+            named.iter().filter(|member| records.get(&member.id).is_none_or(|(_, it)| it.generation == 0));
+        let greet = async |member: &proto::Member| {
+            let peer_info = self.peers.greet_at(&member.address).await.ok()?;
+            (peer_info.member_id == member.id).then_some(member.id)
+        };
+        let (status, waiting) = tokio::join!(self.reporter.cluster_status(), join_all(newcomers.map(greet)));
+        let reports = status.members.iter().filter_map(|member| member.report.as_ref());
+        let is_working = |report: &&proto::Report| {
+            report.in_touch
+                && records.get(&report.member_id).is_some_and(|(raft_id, _)| *raft_id == report.raft_id)
+        };
+        let working =
+            reports.filter(is_working).map(|report| report.member_id).chain([self.node.identity.member_id]);
+        Attendance { working: working.collect(), waiting: waiting.into_iter().flatten().collect() }
     }
 
     async fn confirm_leadership(&self) -> Result<(), CallError> {
@@ -129,97 +151,151 @@ impl Changes {
             .map_err(|_| CallError::try_again("the ensemble has no leader with a quorum"))
     }
 
-    async fn transfer(&self, to: Option<u64>, working: &[RaftId]) -> Result<(), CallError> {
-        let view = self.node.view();
+    /// Hands the leadership to one of the `eligible` members that votes.
+    async fn transfer(&self, to: Option<u64>, eligible: &[u64]) -> Result<(), CallError> {
         if to == Some(self.node.identity.member_id) {
             return Ok(());
         }
-        let is_wanted =
-            |voter: &RaftId| view.membership.get_node(voter).is_some_and(|m| to.is_none_or(|id| id == m.id));
-        let mut candidates = view
-            .membership
-            .voter_ids()
-            .filter(|&voter| voter != self.node.identity.raft_id)
-            .filter(is_wanted);
-        let successor = candidates.find(|voter| working.contains(voter)).ok_or_else(|| match to {
-            Some(id) => CallError::Invalid(format!("member {id} is not a voter that answers")),
-            None => CallError::Invalid("no other voter answers".to_owned()),
-        })?;
+        let successor = self
+            .successor(|id| eligible.contains(&id) && to.is_none_or(|to| to == id))
+            .ok_or_else(|| match to {
+                Some(id) => CallError::Invalid(format!("member {id} is not a voter that answers")),
+                None => CallError::Invalid("no other voter answers".to_owned()),
+            })?;
         let is_done = failover::transfer_to(&self.node, successor).await
             && to.is_none_or(|id| self.node.view().leader_id() == Some(id));
         if is_done { Ok(()) } else { Err(CallError::try_again("the chosen member did not take over")) }
     }
 
-    /// Commits the member records that `change` edits, and returns them.
-    ///
-    /// The entry is appended only if the last membership in the log is still the one that was checked here. So each
-    /// check holds at the change's own place in the log, whoever else changes the members and whoever leads.
+    /// Another voter whose member id `is_eligible`.
+    fn successor(&self, is_eligible: impl Fn(u64) -> bool) -> Option<RaftId> {
+        let view = self.node.view();
+        let mut others = records_of(view.membership.membership())
+            .into_iter()
+            .filter(|(id, _)| *id != self.node.identity.member_id);
+        others
+            .find(|(id, (raft_id, _))| view.is_voter(*raft_id) && is_eligible(*id))
+            .map(|(_, (raft_id, _))| raft_id)
+    }
+
+    /// Takes a member out of `records`. Where the ensemble chooses its voters, an observer gets that member's vote at once.
+    fn let_leave(
+        &self,
+        records: &mut Records,
+        leave: Leave,
+        attendance: &Attendance,
+    ) -> Result<(), CallError> {
+        let voters = |records: &Records| records.values().filter(|(_, record)| record.wants_vote()).count();
+        let voters_before = voters(records);
+        let Some((_, record)) = records.get_mut(&leave.member_id) else { return Ok(()) };
+        record.leaving = true;
+        if let Some(policy) = self.node.config.voter_policy {
+            let metrics = self.node.raft.metrics().borrow_watched().clone();
+            let is_fit = |(id, (raft_id, _)): &(&u64, &(RaftId, _))| {
+                attendance.working.contains(id) && is_caught_up(&metrics, *raft_id)
+            };
+            let fit: Vec<u64> = records.iter().filter(is_fit).map(|(&id, _)| id).collect();
+            let standing =
+                |id| Standing { unfit_for: (!fit.contains(&id)).then_some(Duration::ZERO), silent_for: None };
+            seats::assign(records, policy, self.node.identity.member_id, standing);
+        }
+        if leave.only_if_spare && voters(records) < voters_before {
+            return Err(CallError::NoQuorum("no observer can take its vote".to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Commits the member records that `change` and `leave` edit, and returns them.
     async fn edit_records(
         &self,
-        change: proto::MemberChange,
-        working: &[RaftId],
+        change: MemberChange,
+        leave: Option<Leave>,
+        attendance: &Attendance,
     ) -> Result<BTreeMap<RaftId, proto::Member>, CallError> {
+        let node = &self.node;
         let _turn = self.turn.lock().await;
         self.confirm_leadership().await?;
-        let membership = self.node.raft.server_metrics().borrow_watched().membership_config.clone();
-        let last_membership_log_id = *membership.log_id();
-        if last_membership_log_id.is_some_and(|id| id.index >= self.node.applied_end()) {
+        let membership = node.raft.server_metrics().borrow_watched().membership_config.clone();
+        if membership.log_id().is_some_and(|id| id.index >= node.applied_end()) {
             return Err(CallError::try_again("another change of members is under way"));
         }
-        let version = self.node.machine.config_version();
+        let version = node.machine.config_version();
         if let Some(expected) = change.expected_version.filter(|&expected| expected != version) {
             return Err(CallError::WrongVersion(format!(
                 "the members are at version {version:x}, not {expected:x}"
             )));
         }
-        let current = current_members(membership.membership());
-        let before: Records =
-            current.into_iter().map(|(raft_id, record)| (record.id, (raft_id, record.clone()))).collect();
-        let after = edited(before.clone(), change, self.node.ensemble())?;
+        let before = records_of(membership.membership());
+        let mut after = edited(before.clone(), change.clone(), node.ensemble())?;
+        if let Some(leave) = leave {
+            self.let_leave(&mut after, leave, attendance)?;
+        }
         let votes = |raft_id: &RaftId| membership.voter_ids().any(|voter| voter == *raft_id);
-        require_quorum(&before, &after, votes, working)?;
-        if after.get(&self.node.identity.member_id).is_none_or(|(_, own)| !own.wants_vote()) {
-            self.transfer(None, working).await?;
+        require_quorum(&before, &after, &change, votes, attendance)?;
+
+        let keeps_vote = |id: u64| after.get(&id).is_some_and(|(_, record)| record.wants_vote());
+        // If no other voter stays, the reconciler hands over once a new one has caught up.
+        if !keeps_vote(node.identity.member_id)
+            && let Some(successor) = self.successor(|id| keeps_vote(id) && attendance.working.contains(&id))
+        {
+            failover::transfer_to(node, successor).await;
             return Err(CallError::try_again("the leader is leaving"));
         }
-        let edits = after.iter().filter(|(id, record)| before.get(id) != Some(record));
-        let edits: BTreeMap<RaftId, proto::Member> = edits.map(|(_, record)| record.clone()).collect();
-        if edits.is_empty() {
-            return Ok(edits);
-        }
-        let unchanged = Precondition::LastMembershipLogId { last_membership_log_id };
-        match self
-            .node
-            .raft
-            .change_membership_if(ChangeMembers::SetNodes(edits.clone()), true, [unchanged])
-            .await
+        let lines = |records: &Records| -> Vec<Member> {
+            records.values().filter(|(_, it)| !it.leaving).map(|(_, it)| Member::from_record(it)).collect()
+        };
+        if change.is_reconfig
+            && lines(&before) == lines(&after)
+            && node.machine.summary().version >= REVISION_VERSION
+            && let Some((_, own)) = after.get_mut(&node.identity.member_id)
         {
-            Ok(_) => Ok(edits),
-            Err(RaftError::APIError(
-                refusal @ (ClientWriteError::ChangeMembershipError(_)
-                | ClientWriteError::PreconditionFailed(_)),
-            )) => Err(CallError::try_again(refusal.to_string())),
-            Err(error) => Err(CallError::Interrupted(error.to_string())),
+            own.revision = revision_of(membership.membership()) + 1;
         }
+        let edits = differences(&before, &after);
+        if !edits.is_empty() {
+            node.set_records(&membership, edits.clone()).await?;
+        }
+        Ok(edits)
     }
 
-    async fn change_members(&self, change: proto::MemberChange, working: &[RaftId]) -> Result<(), CallError> {
-        if self.node.config.members.is_empty() {
-            return Err(CallError::Invalid(
-                "a single node has no peer port; list it in a server line first".to_owned(),
-            ));
+    async fn change_members(
+        &self,
+        change: MemberChange,
+        leave: Option<Leave>,
+        attendance: &Attendance,
+    ) -> Result<(), CallError> {
+        if self.node.config.is_single()
+            && !self.node.view().has_peers()
+            && !(change.add.is_empty() && change.set.is_empty())
+        {
+            let advice =
+                "a single node has no peer port; give it a server line and standaloneEnabled=false first";
+            return Err(CallError::Invalid(advice.to_owned()));
         }
-        let edits = self.edit_records(change, working).await?;
+        let edits = self.edit_records(change, leave, attendance).await?;
         // Waits for all that does not depend on a member yet to start.
         let is_settled = |view: &View| {
             view.membership.get_joint_config().len() == 1
-                && edits.iter().all(|(raft_id, record)| match view.is_voter(*raft_id) {
-                    _ if record.leaving => view.membership.nodes().all(|(_, member)| member.id != record.id),
-                    true => !record.observer,
-                    false => record.observer || !working.contains(raft_id),
+                && view.membership.nodes().all(|(_, member)| !member.leaving)
+                && edits.iter().all(|(raft_id, record)| match view.membership.get_node(raft_id) {
+                    // A later change has the last word.
+                    current if current != Some(record) => true,
+                    _ if view.is_voter(*raft_id) => !record.observer,
+                    _ => record.observer || !attendance.working.contains(&record.id),
                 })
         };
-        self.node.view_where(is_settled).await;
+        let view = self.node.view_where(|view| view.role != Role::Leader || is_settled(view)).await;
+        if view.role != Role::Leader {
+            return self.await_next_leader().await;
+        }
         self.barrier.pass().await.map_err(|error| CallError::Unanswered(error.to_string()))
+    }
+
+    /// Waits until whoever leads now has finished removing members. This member may be one of them, and would never hear of it.
+    fn await_next_leader(&self) -> BoxFuture<'_, Result<(), CallError>> {
+        let nothing = AdminRequest { kind: Some(Kind::Change(MemberChange::default())), relayed: false };
+        self.execute(nothing)
+            .map(|outcome| outcome.map_err(|error| CallError::Unanswered(error.to_string())))
+            .boxed()
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use zabra_host::entropy::random_id;
 use zabra_host::time::sleep;
 use zabra_proto::{self as proto, PeerInfo};
 use zabra_store::records::move_tree_to_epoch;
@@ -17,8 +16,7 @@ use crate::raft::snapshot::Image;
 use crate::raft::types::{Membership, RaftId, Vote};
 
 /// The members of a new ensemble: everyone who has sent a peer info.
-fn first_membership(peer_infos: &[PeerInfo]) -> Result<Membership, Failure> {
-    let ensemble = random_id();
+fn first_membership(ensemble: u64, peer_infos: &[PeerInfo]) -> Result<Membership, Failure> {
     let record_of = |id: u64| {
         let spellings =
             peer_infos.iter().flat_map(|peer_info| &peer_info.configured).filter(|member| member.id == id);
@@ -32,13 +30,22 @@ fn first_membership(peer_infos: &[PeerInfo]) -> Result<Membership, Failure> {
 }
 
 /// Founds an ensemble with an empty tree.
-pub(crate) async fn found_empty(node: &RaftNode, peer_infos: &[PeerInfo]) -> Result<(), Failure> {
-    node.raft.initialize(first_membership(peer_infos)?).await.map_err(Failure::internal)
+pub(crate) async fn found_empty(
+    node: &RaftNode,
+    ensemble: u64,
+    peer_infos: &[PeerInfo],
+) -> Result<(), Failure> {
+    node.raft.initialize(first_membership(ensemble, peer_infos)?).await.map_err(Failure::internal)
 }
 
 /// Founds an ensemble whose first state is `seed`.
-pub(crate) async fn found_from(node: &RaftNode, peer_infos: &[PeerInfo], seed: Image) -> Result<(), Failure> {
-    let membership = first_membership(peer_infos)?;
+pub(crate) async fn found_from(
+    node: &RaftNode,
+    ensemble: u64,
+    peer_infos: &[PeerInfo],
+    seed: Image,
+) -> Result<(), Failure> {
+    let membership = first_membership(ensemble, peer_infos)?;
     let Image { head, pages } = seed;
     let machine =
         if head.needs_epoch { move_to_new_epoch(head.machine, peer_infos).await? } else { head.machine };

@@ -5,46 +5,53 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
-use openraft::{ChangeMembers, Precondition};
 use zabra_host::time::sleep;
 use zabra_proto as proto;
 
+use crate::election::failover;
 use crate::raft::node::{RaftNode, is_caught_up};
 use crate::raft::types::{Membership, RaftId, current_members};
 use crate::{Role, View};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
+#[derive(Debug, PartialEq)]
+enum Step {
+    Change(ChangeMembers<RaftId, proto::Member>),
+    /// The leader is to lose its vote, and this voter is to keep its own.
+    HandOver(RaftId),
+}
+
 pub(crate) async fn run(node: Arc<RaftNode>) {
+    let own = node.identity.raft_id;
     loop {
         let has_work = |view: &View| {
-            view.role == Role::Leader && next_change(view.membership.membership(), |_| true).is_some()
+            view.role == Role::Leader && next_step(view.membership.membership(), own, |_| true).is_some()
         };
         node.view_where(has_work).await;
         let metrics = node.raft.metrics().borrow_watched().clone();
-        let last_membership_log_id = *metrics.membership_config.log_id();
-        let change =
-            next_change(metrics.membership_config.membership(), |raft_id| is_caught_up(&metrics, raft_id));
-        if let Some(change) = change {
-            let unchanged = Precondition::LastMembershipLogId { last_membership_log_id };
-            if let Err(error) = node.raft.change_membership_if(change, true, [unchanged]).await {
-                tracing::debug!("cannot change the voters yet: {error}");
+        let membership = &metrics.membership_config;
+        match next_step(membership.membership(), own, |raft_id| is_caught_up(&metrics, raft_id)) {
+            Some(Step::Change(change)) => {
+                if let Err(error) = node.change_membership(membership, change).await {
+                    tracing::debug!("cannot change the voters yet: {error}");
+                }
             }
+            Some(Step::HandOver(successor)) => _ = failover::transfer_to(&node, successor).await,
+            None => {}
         }
         sleep(CHECK_INTERVAL).await;
     }
 }
 
 /// The next step towards what the records ask for, if one can be taken now.
-fn next_change(
-    membership: &Membership,
-    is_caught_up: impl Fn(RaftId) -> bool,
-) -> Option<ChangeMembers<RaftId, proto::Member>> {
+fn next_step(membership: &Membership, leader: RaftId, is_caught_up: impl Fn(RaftId) -> bool) -> Option<Step> {
     let voters = match membership.get_joint_config().as_slice() {
         [voters] => voters,
         // A leader died halfway through a change.
-        joint => return Some(ChangeMembers::ReplaceAllVoters(joint.last()?.clone())),
+        joint => return Some(Step::Change(ChangeMembers::ReplaceAllVoters(joint.last()?.clone()))),
     };
     let current = current_members(membership);
     let mut wanted = BTreeSet::new();
@@ -60,14 +67,22 @@ fn next_change(
             );
         }
     }
-    if wanted != *voters && !wanted.is_empty() {
-        return Some(ChangeMembers::ReplaceAllVoters(wanted));
+    if !wanted.is_empty() && !wanted.contains(&leader) {
+        match wanted.intersection(voters).find(|&&voter| is_caught_up(voter)) {
+            Some(&successor) => return Some(Step::HandOver(successor)),
+            None => wanted.extend(voters),
+        }
+    }
+    // Voters of whom half are down could neither finish the change nor undo it.
+    let has_quorum = 2 * wanted.iter().filter(|&&voter| is_caught_up(voter)).count() > wanted.len();
+    if wanted != *voters && has_quorum {
+        return Some(Step::Change(ChangeMembers::ReplaceAllVoters(wanted)));
     }
     let is_current =
         |raft_id: &RaftId| current.iter().any(|(current, member)| current == raft_id && !member.leaving);
     let replaced: BTreeSet<RaftId> =
         membership.non_write_voter_ids().filter(|learner| !is_current(learner)).collect();
-    (!replaced.is_empty()).then_some(ChangeMembers::RemoveNodes(replaced))
+    (!replaced.is_empty()).then_some(Step::Change(ChangeMembers::RemoveNodes(replaced)))
 }
 
 #[cfg(test)]
@@ -79,23 +94,29 @@ mod tests {
 
     #[test]
     fn the_voters_move_towards_the_records_one_safe_step_at_a_time() {
-        let voters =
-            |raft_ids: &[RaftId]| Some(ChangeMembers::ReplaceAllVoters(raft_ids.iter().copied().collect()));
-        let forget_third = || Some(ChangeMembers::RemoveNodes([3].into()));
-        // Members 1 and 2 vote with the Raft ids 1 and 2. Further records get the Raft ids 3 and 4.
+        let voters = |raft_ids: &[RaftId]| {
+            Some(Step::Change(ChangeMembers::ReplaceAllVoters(raft_ids.iter().copied().collect())))
+        };
+        let forget_third = || Some(Step::Change(ChangeMembers::RemoveNodes([3].into())));
+        // Members 1 and 2 are to vote, and have the Raft ids 1 and 2. Further records get the Raft ids 3 and 4. Of those that
+        // are caught up, the first leads.
         let cases = [
-            (&[&[1, 2, 3][..]][..], &[(3, 1, "vote")][..], false, None),
-            (&[&[1, 2]], &[(3, 1, "vote")], false, None),
-            (&[&[1, 2]], &[(3, 1, "vote")], true, voters(&[1, 2, 3])),
-            (&[&[1, 2]], &[(3, 1, "observe")], true, None),
-            (&[&[1, 2, 3]], &[(3, 1, "leave")], true, voters(&[1, 2])),
-            (&[&[1, 2]], &[(3, 1, "leave")], true, forget_third()),
-            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], false, None),
-            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], true, voters(&[1, 2, 4])),
-            (&[&[1, 2, 4]], &[(3, 1, "vote"), (3, 2, "vote")], true, forget_third()),
-            (&[&[1, 2], &[1, 2, 3]], &[(3, 1, "vote")], false, voters(&[1, 2, 3])),
+            (&[&[1, 2, 3][..]][..], &[(3, 1, "vote")][..], &[1, 2][..], None),
+            (&[&[1, 2]], &[(3, 1, "vote")], &[1, 2], None),
+            (&[&[1, 2]], &[(3, 1, "vote")], &[1, 2, 3], voters(&[1, 2, 3])),
+            (&[&[1, 2]], &[(3, 1, "observe")], &[1, 2, 3], None),
+            (&[&[1, 2, 3]], &[(3, 1, "leave")], &[1, 2, 3], voters(&[1, 2])),
+            (&[&[1, 2, 3]], &[(3, 1, "leave")], &[1, 3], None),
+            (&[&[1, 2, 3]], &[(3, 1, "leave"), (4, 1, "vote")], &[1, 3, 4], voters(&[1, 2, 4])),
+            (&[&[1, 2, 3]], &[(3, 1, "leave")], &[3, 2], Some(Step::HandOver(2))),
+            (&[&[3]], &[(3, 1, "leave")], &[3, 1], voters(&[1, 3])),
+            (&[&[1, 2]], &[(3, 1, "leave")], &[1, 2, 3], forget_third()),
+            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], &[1, 2], None),
+            (&[&[1, 2, 3]], &[(3, 1, "vote"), (3, 2, "vote")], &[1, 2, 4], voters(&[1, 2, 4])),
+            (&[&[1, 2, 4]], &[(3, 1, "vote"), (3, 2, "vote")], &[1, 2, 4], forget_third()),
+            (&[&[1, 2], &[1, 2, 3]], &[(3, 1, "vote")], &[1, 2], voters(&[1, 2, 3])),
         ];
-        for (sets, further, is_caught_up, expected) in cases {
+        for (sets, further, caught_up, expected) in cases {
             let record = |&(id, generation, part): &Record| proto::Member {
                 id,
                 generation,
@@ -107,7 +128,8 @@ mod tests {
             let records: std::collections::BTreeMap<RaftId, proto::Member> = (1..).zip(records).collect();
             let joint = sets.iter().map(|set| set.iter().copied().collect()).collect();
             let membership = Membership::new(joint, records).unwrap();
-            assert_eq!(next_change(&membership, |_| is_caught_up), expected, "{sets:?}, {further:?}");
+            let step = next_step(&membership, caught_up[0], |raft_id| caught_up.contains(&raft_id));
+            assert_eq!(step, expected, "{sets:?}, {further:?}, {caught_up:?}");
         }
     }
 }

@@ -1,13 +1,15 @@
 //! A running Raft node, with the files and the state that it works on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{ClientWriteError, RaftError};
 use openraft::impls::ProgressResponder;
 use openraft::type_config::alias::CommittedLeaderIdOf;
-use openraft::{Instant as _, LinearizerOption, RaftMetrics, ReadPolicy};
+use openraft::{ChangeMembers, Instant as _, LinearizerOption, Precondition, RaftMetrics, ReadPolicy};
 use tokio::sync::watch;
 use zabra_host::time::{Instant, sleep, wall_clock_ms};
 use zabra_proto::{self as proto, Batch, MemberIdentity, RenewResponse};
@@ -17,7 +19,7 @@ use crate::raft::capacity::Capacities;
 use crate::raft::log_store::until_synced;
 use crate::raft::signals::Signals;
 use crate::raft::state_machine::StateMachine;
-use crate::raft::types::{RaftId, Types, current_members, ensemble_of};
+use crate::raft::types::{LogId, RaftId, StoredMembership, Types, current_members, ensemble_of};
 use crate::{CallError, Config, Failure, Machine, Member, View};
 
 /// A member this few entries behind keeps up.
@@ -123,7 +125,47 @@ impl RaftNode {
             committed_index: confirmed.index(),
             backlog_bytes: self.log.bytes_from(confirmed.index() + 1),
             digest: self.signals.digests.latest(),
+            silent: self.silent_members(),
         })
+    }
+
+    /// On the leader: the ids of the members that it has not heard from lately. A new leader gives them time to answer.
+    fn silent_members(&self) -> Vec<u64> {
+        let is_new = self.signals.led_since.lock().is_none_or(|since| since.elapsed() < CAUGHT_UP_SILENCE);
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let members = current_members(metrics.membership_config.membership()).into_iter();
+        members
+            .filter(|&(raft_id, _)| !is_new && !is_heard(&metrics, raft_id))
+            .map(|(_, record)| record.id)
+            .collect()
+    }
+
+    /// On the leader: commits `change`, if the last membership in the log is still `checked`. So whatever was checked holds
+    /// at the change's own place in the log, whoever else changes the members and whoever leads.
+    pub(crate) async fn change_membership(
+        &self,
+        checked: &StoredMembership,
+        change: ChangeMembers<RaftId, proto::Member>,
+    ) -> Result<(), CallError> {
+        let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: *checked.log_id() };
+        match self.raft.change_membership_if(change, true, [unchanged]).await {
+            Ok(_) => Ok(()),
+            Err(RaftError::APIError(
+                refusal @ (ClientWriteError::ChangeMembershipError(_)
+                | ClientWriteError::PreconditionFailed(_)),
+            )) => Err(CallError::try_again(refusal.to_string())),
+            Err(error) => Err(CallError::Interrupted(error.to_string())),
+        }
+    }
+
+    /// As [`Self::change_membership`], to add or replace `records`.
+    pub(crate) async fn set_records(
+        &self,
+        checked: &StoredMembership,
+        records: BTreeMap<RaftId, proto::Member>,
+    ) -> Result<(), CallError> {
+        self.change_membership(checked, ChangeMembers::SetNodes(records)).await
     }
 
     /// Appends commands if this member is the leader of `term`, and says whether they were applied.
@@ -153,6 +195,9 @@ impl RaftNode {
             };
             if let Some(current) = current.filter(|current| *current != *self.view.borrow()) {
                 let previous = self.view.send_replace(current.clone());
+                if previous.leader_id() != current.leader_id() {
+                    *self.signals.led_since.lock() = Some(Instant::now());
+                }
                 if let Some(leader) = current.leader_id().filter(|_| previous.leader != current.leader) {
                     self.signals.leader_changes.fetch_add(1, Ordering::Relaxed);
                     tracing::info!(term = current.term, "member {leader} leads");
@@ -168,10 +213,15 @@ impl RaftNode {
     }
 }
 
+/// On the leader: whether a data directory answers. Its own always does.
+pub(crate) fn is_heard(metrics: &RaftMetrics<Types>, raft_id: RaftId) -> bool {
+    let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
+    raft_id == metrics.id || heard.is_some_and(|heard| heard.elapsed() < CAUGHT_UP_SILENCE)
+}
+
 /// On the leader: whether a data directory answers and keeps up.
 pub(crate) fn is_caught_up(metrics: &RaftMetrics<Types>, raft_id: RaftId) -> bool {
     let matched = metrics.replication.as_ref().and_then(|progress| *progress.get(&raft_id)?);
-    let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&raft_id)?);
-    matched.is_some_and(|matched| matched.index + CAUGHT_UP_ENTRIES >= metrics.last_log_index.unwrap_or(0))
-        && heard.is_some_and(|heard| heard.elapsed() < CAUGHT_UP_SILENCE)
+    let is_near = |matched: LogId| matched.index + CAUGHT_UP_ENTRIES >= metrics.last_log_index.unwrap_or(0);
+    raft_id == metrics.id || (matched.is_some_and(is_near) && is_heard(metrics, raft_id))
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use zabra_host::time::Instant;
 
 use crate::failure::Alarm;
 use crate::raft::acknowledgements::Acknowledgements;
@@ -40,11 +41,19 @@ pub(crate) struct Signals {
     pub(crate) longest_sync: RecentMaximum,
     pub(crate) checkpoint_latency: Histogram,
     pub(crate) leader_changes: AtomicU64,
+    /// When this member learned of its leader.
+    pub(crate) led_since: Mutex<Option<Instant>>,
     pub(crate) snapshots_installed: AtomicU64,
     /// Whether this member is an older copy or has dropped a doubtful tail, and has yet to catch up.
     pub(crate) is_unsure_of_log: AtomicBool,
     /// Whether it must stand for no election, as while it might wrongly take itself for the only voter.
     pub(crate) abstains: AtomicBool,
+    /// Whether this member's server lines have an edit that has yet to take effect.
+    pub(crate) has_edited_lines: AtomicBool,
+    /// On the leader, it is told whenever any member says so.
+    pub(crate) edit_reported: Notify,
+    /// Whether it has asked to be removed, and so must not ask to be added.
+    pub(crate) is_leaving: AtomicBool,
     pub(crate) is_stopping: AtomicBool,
     /// openraft's storage suite makes calls that Raft itself never would.
     #[cfg(test)]

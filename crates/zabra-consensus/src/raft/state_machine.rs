@@ -22,8 +22,10 @@ use crate::raft::convert::Convert;
 use crate::raft::log_store::RaftLog;
 use crate::raft::signals::Signals;
 use crate::raft::snapshot::{Image, Snapshot, meta_of};
-use crate::raft::types::{Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, current_members};
-use crate::{Failure, Machine, Member, ProposalQueue, Step, Summary};
+use crate::raft::types::{
+    Entry, LogId, RaftId, SnapshotMeta, StoredMembership, Types, revision_of, staying_members,
+};
+use crate::{Failure, Machine, ProposalQueue, Step, Summary};
 
 /// What an entry counts for beside its commands, so that tiny entries do not pile up by the million.
 const ENTRY_OVERHEAD_BYTES: u64 = 128;
@@ -116,7 +118,7 @@ impl StateMachine {
         self.bytes_since_checkpoint += ENTRY_OVERHEAD_BYTES;
         match entry.payload {
             // An ensemble founded from a seed has members that no entry has told of.
-            EntryPayload::Blank => steps.extend([Step::NewLeader, self.members()]),
+            EntryPayload::Blank => steps.extend([Step::NewLeader, self.members(false)]),
             EntryPayload::Normal(batch) => {
                 self.bytes_since_checkpoint += batch.commands.len() as u64;
                 if self.admit(&batch) {
@@ -126,9 +128,11 @@ impl StateMachine {
                 }
             }
             EntryPayload::Membership(membership) => {
+                let is_revision =
+                    revision_of(&membership) > revision_of(self.meta.last_membership.membership());
                 // `last_batches` keeps those that leave: one that is added again goes on with its numbering.
                 self.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
-                steps.push(self.members());
+                steps.push(self.members(is_revision));
             }
         }
         self.checkpointer.machine.apply(steps)?;
@@ -143,14 +147,8 @@ impl StateMachine {
         }
     }
 
-    fn members(&self) -> Step {
-        let members = current_members(self.meta.last_membership.membership()).into_iter();
-        Step::Members(
-            members
-                .filter(|(_, record)| !record.leaving)
-                .map(|(_, record)| Member::from_record(record))
-                .collect(),
-        )
+    fn members(&self, is_revision: bool) -> Step {
+        Step::Members { members: staying_members(self.meta.last_membership.membership()), is_revision }
     }
 
     /// Says whether a batch is to be applied, and if so notes its number. The leader's own commands have no origin.

@@ -3,6 +3,7 @@
 use openraft::type_config::alias;
 use zabra_proto as proto;
 
+use crate::Member;
 use crate::raft::runtime::RaftRuntime;
 
 /// Names one data directory. A member whose directory is wiped comes back under a new one, because Raft
@@ -37,4 +38,15 @@ pub(crate) fn current_members(membership: &Membership) -> Vec<(RaftId, &proto::M
     members.sort_by_key(|(_, member)| (member.id, std::cmp::Reverse(member.generation)));
     members.dedup_by_key(|(_, member)| member.id);
     members
+}
+
+/// The members that are not being removed, in order of id.
+pub(crate) fn staying_members(membership: &Membership) -> Vec<Member> {
+    let records = current_members(membership).into_iter().map(|(_, record)| record);
+    records.filter(|record| !record.leaving).map(Member::from_record).collect()
+}
+
+/// It grows with each `reconfig` that changes no line.
+pub(crate) fn revision_of(membership: &Membership) -> u64 {
+    membership.nodes().map(|(_, member)| member.revision).max().unwrap_or(0)
 }

@@ -6,7 +6,7 @@ use openraft::ServerState;
 use zabra_proto as proto;
 
 use crate::Member;
-use crate::raft::types::{RaftId, StoredMembership, Types, current_members};
+use crate::raft::types::{RaftId, StoredMembership, Types, current_members, staying_members};
 
 /// A member's part in the ensemble.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,12 +43,21 @@ impl View {
         Some(self.leader.as_ref()?.record.id)
     }
 
-    /// The members, in order of id.
+    /// The members that are not being removed, in order of id.
     pub fn members(&self) -> Vec<Member> {
-        current_members(self.membership.membership())
-            .into_iter()
-            .map(|(_, record)| Member::from_record(record))
-            .collect()
+        staying_members(self.membership.membership())
+    }
+
+    /// Whether the ensemble has more than one member, counting those that are being removed.
+    pub fn has_peers(&self) -> bool {
+        self.membership.nodes().count() > 1
+    }
+
+    /// A member's line, if a `reconfig` has set it.
+    pub fn reconfigured_member(&self, id: u64) -> Option<Member> {
+        let (_, record) =
+            current_members(self.membership.membership()).into_iter().find(|(_, it)| it.id == id)?;
+        record.is_from_reconfig.then(|| Member::from_record(record))
     }
 
     pub(crate) fn is_voter(&self, raft_id: RaftId) -> bool {

@@ -35,6 +35,11 @@ pub(crate) trait Callee: Send + Sync + 'static {
 
     fn claim(&self, claim: proto::ClaimRequest) -> Result<(), Failure>;
 
+    fn pledge(&self, request: proto::PledgeRequest) -> Result<(), String>;
+
+    /// The only ensemble whose calls it takes while it is blank, unless it takes those of any.
+    fn expected_ensemble(&self) -> Option<u64>;
+
     fn open_seed(&self) -> Result<Image, Failure>;
 
     fn execute(&self, request: proto::AdminRequest) -> impl Future<Output = Result<(), CallError>> + Send;

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -49,18 +50,21 @@ type Connecting = Shared<BoxFuture<'static, Result<SendRequest<Body>, Cause>>>;
 pub struct Channel(Arc<Inner>);
 
 struct Inner {
-    dial: Box<dyn Fn() -> BoxFuture<'static, io::Result<Encrypted>> + Send + Sync>,
+    dial: Box<dyn Fn(usize) -> BoxFuture<'static, io::Result<Encrypted>> + Send + Sync>,
+    redials: AtomicUsize,
     is_pinged: bool,
     current: Mutex<Option<(Connecting, Instant)>>,
 }
 
 impl Channel {
-    /// A channel over whatever `dial` connects. Unless it `is_pinged`, its callers have to notice a dead link.
-    pub(crate) fn new<F>(is_pinged: bool, dial: impl Fn() -> F + Send + Sync + 'static) -> Self
+    /// A channel over whatever `dial` connects, which is told how often the wrong member has answered so far. Unless it
+    /// `is_pinged`, its callers have to notice a dead link.
+    pub(crate) fn new<F>(is_pinged: bool, dial: impl Fn(usize) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = io::Result<Encrypted>> + Send + 'static,
     {
-        Self(Arc::new(Inner { dial: Box::new(move || dial().boxed()), is_pinged, current: Mutex::default() }))
+        let dial = Box::new(move |redials| dial(redials).boxed());
+        Self(Arc::new(Inner { dial, redials: AtomicUsize::new(0), is_pinged, current: Mutex::default() }))
     }
 
     fn connection(&self) -> Connecting {
@@ -70,7 +74,8 @@ impl Channel {
         };
         current.take_if(has_ended);
         let connect = || {
-            let connecting = shake_hands(self.0.dial.as_ref()(), self.0.is_pinged).boxed().shared();
+            let dialing = self.0.dial.as_ref()(self.0.redials.load(Ordering::Relaxed));
+            let connecting = shake_hands(dialing, self.0.is_pinged).boxed().shared();
             // It goes on when its callers give up, or a slow name server would keep impatient ones out for ever.
             task::detach(connecting.clone());
             (connecting, Instant::now())
@@ -80,7 +85,10 @@ impl Channel {
 
     /// Someone else has answered, so later calls resolve the name again. Those under way keep their connection.
     pub(crate) fn redial(&self) {
-        self.0.current.lock().take_if(|(_, dialed_at)| dialed_at.elapsed() >= MIN_CONNECTION_AGE);
+        let mut current = self.0.current.lock();
+        if current.take_if(|(_, dialed_at)| dialed_at.elapsed() >= MIN_CONNECTION_AGE).is_some() {
+            self.0.redials.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }
 

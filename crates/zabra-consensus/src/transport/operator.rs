@@ -10,7 +10,7 @@ use zabra_host::time::timeout;
 use zabra_proto::Nothing;
 use zabra_proto::admin_client::AdminClient;
 
-use crate::secret::Tls;
+use crate::secret::{Purpose, Tls};
 use crate::transport::peers::{CALL_TIMEOUT, answer};
 use crate::{AdminRequest, CallError, Channel, Failure, Secret};
 
@@ -24,8 +24,8 @@ pub struct Operator(AdminClient<Channel>);
 
 /// A channel to all of a member's gRPC services, through its client port at `address`. It connects when first used.
 pub fn operator_channel(address: String, secret: &Secret) -> Result<Channel, Failure> {
-    let tls = Tls::new(secret)?;
-    let channel = Channel::new(true, move || {
+    let tls = Tls::new(secret, None)?;
+    let channel = Channel::new(true, move |_| {
         let tls = tls.clone();
         let address = address.clone();
         let dial = async move {
@@ -34,7 +34,7 @@ pub fn operator_channel(address: String, secret: &Secret) -> Result<Channel, Fai
             if !matches!(socket.read_u8().await, Ok(OPERATOR_WELCOME)) {
                 return Err(io::Error::other("it has no secret configured, or is not zabra"));
             }
-            tls.connect(socket).await
+            tls.connect(socket, Purpose::Operator).await
         };
         async { timeout(CALL_TIMEOUT, dial).await? }
     });

@@ -17,10 +17,11 @@ use zabra_proto::peer_client::PeerClient;
 use zabra_proto::{self as proto, Nothing, PeerInfo};
 
 use crate::call_error::CallError;
-use crate::raft::types::RaftId;
-use crate::secret::Tls;
+use crate::raft::types::{Membership, RaftId};
+use crate::secret::{Purpose, Tls};
 use crate::transport::channel::{Channel, Encrypted};
-use crate::{Config, Failure, Member};
+use crate::transport::routes::Routes;
+use crate::{Config, Failure};
 
 /// The metadata that names whom a call is meant for.
 pub(crate) const RECIPIENT_KEY: &str = "zabra-to";
@@ -44,12 +45,13 @@ pub(crate) struct Peers {
     /// A single node has no secret, and nobody to call.
     pub(crate) tls: Option<Tls>,
     own_id: u64,
-    configured: Vec<Member>,
-    channels: Mutex<HashMap<(u64, Lane), Route>>,
+    pub(crate) routes: Mutex<Routes>,
+    /// By member id and generation, since calls to a replaced data directory must not disturb those to its successor.
+    channels: Mutex<HashMap<(u64, u64, Lane), Route>>,
 }
 
 /// What came of greeting several members.
-pub(crate) struct Discovery {
+pub(crate) struct Greetings {
     pub(crate) peer_infos: Vec<PeerInfo>,
     /// In words, who gave no answer.
     pub(crate) absent: Option<String>,
@@ -89,6 +91,10 @@ impl Peer {
         answer(self.client.claim(claim)).await.map(drop)
     }
 
+    pub(crate) async fn pledge(mut self, request: proto::PledgeRequest) -> Result<(), CallError> {
+        answer(self.client.pledge(request)).await.map(drop)
+    }
+
     pub(crate) async fn renew(
         mut self,
         request: proto::RenewRequest,
@@ -125,41 +131,72 @@ pub(crate) async fn answer<T>(
 
 impl Peers {
     pub(crate) fn new(config: &Config) -> Result<Self, Failure> {
-        let tls = config.secret.as_ref().map(Tls::new).transpose()?;
-        Ok(Self { tls, own_id: config.id, configured: config.members.clone(), channels: Mutex::default() })
+        let derive = |secret| Tls::new(secret, config.accepted_secret.as_ref());
+        let tls = config.secret.as_ref().map(derive).transpose()?;
+        let routes = Mutex::new(Routes::new(config.members.clone()));
+        Ok(Self { tls, own_id: config.id, routes, channels: Mutex::default() })
     }
 
-    /// This member's own spelling of an address comes first: another's may be one that only it can reach.
-    fn addresses(&self, record: &proto::Member) -> Vec<String> {
-        let configured = self.configured.iter().find(|member| member.id == record.id);
-        let recorded = (configured.is_none() || record.address_is_explicit).then_some(&record.address);
-        let mut addresses: Vec<String> =
-            configured.map(|member| &member.address).into_iter().chain(recorded).cloned().collect();
-        addresses.dedup();
-        addresses
+    /// Goes by the addresses in `membership` from now on, and hangs up on those who have left it.
+    pub(crate) fn follow(&self, membership: &Membership) {
+        let mut routes = self.routes.lock();
+        routes.follow(membership);
+        self.channels.lock().retain(|&(id, generation, _), _| routes.is_in_use(id, generation));
     }
 
     /// Connects when first used and again after any failure, resolving the name each time.
     fn channel(&self, record: &proto::Member, lane: Lane) -> Channel {
-        let addresses = self.addresses(record);
+        let addresses = self.routes.lock().addresses(record);
+        let key = (record.id, record.generation, lane);
         let mut channels = self.channels.lock();
-        let known = channels.get(&(record.id, lane)).filter(|(known, _)| *known == addresses);
+        let known = channels.get(&key).filter(|(known, _)| *known == addresses);
         known.map(|(_, channel)| channel.clone()).unwrap_or_else(|| {
-            let tls = self.tls.clone();
-            let targets = addresses.clone();
-            let channel = Channel::new(lane != Lane::Snapshot, move || dial(tls.clone(), targets.clone()));
-            channels.insert((record.id, lane), (addresses, channel.clone()));
+            let channel = self.new_channel(addresses.clone(), lane);
+            channels.insert(key, (addresses, channel.clone()));
             channel
         })
     }
 
+    fn new_channel(&self, addresses: Vec<String>, lane: Lane) -> Channel {
+        let tls = self.tls.clone();
+        Channel::new(lane != Lane::Snapshot, move |redials| {
+            // Where the wrong member has answered, the next address comes first.
+            let mut in_turn = addresses.clone();
+            in_turn.rotate_left(redials % addresses.len().max(1));
+            dial(tls.clone(), in_turn, Purpose::Peer)
+        })
+    }
+
+    /// Makes a connection that is nobody else's.
+    pub(crate) async fn dial(&self, record: &proto::Member, purpose: Purpose) -> io::Result<Encrypted> {
+        let addresses = self.routes.lock().addresses(record);
+        dial(self.tls.clone(), addresses, purpose).await
+    }
+
     /// Makes later calls use a new connection.
     pub(crate) fn hang_up(&self, record: &proto::Member, lane: Lane) {
-        self.channels.lock().remove(&(record.id, lane));
+        self.channels.lock().remove(&(record.id, record.generation, lane));
+    }
+
+    /// Asks a member about itself. A process that it has replaced may still run at the address in this member's file, so an
+    /// answer from any other data directory than the expected one is checked at the address in its record.
+    async fn ask<T, Call: Future<Output = Result<T, CallError>>>(
+        &self,
+        record: &proto::Member,
+        call: impl Fn(Channel) -> Call,
+        answerer: fn(&T) -> RaftId,
+    ) -> Result<T, CallError> {
+        let first = call(self.channel(record, Lane::Control)).await?;
+        let Some(address) = self.routes.lock().second_opinion(record.id, answerer(&first)) else {
+            return Ok(first);
+        };
+        let second = timeout(CALL_TIMEOUT / 4, call(self.new_channel(vec![address], Lane::Control))).await;
+        Ok(second.ok().and_then(Result::ok).unwrap_or(first))
     }
 
     pub(crate) async fn describe(&self, record: &proto::Member) -> Result<proto::Report, CallError> {
-        answer(AdminClient::new(self.channel(record, Lane::Control)).describe(Nothing {})).await
+        let call = |channel| async { answer(AdminClient::new(channel).describe(Nothing {})).await };
+        self.ask(record, call, |report| report.raft_id).await
     }
 
     pub(crate) async fn execute(
@@ -187,16 +224,20 @@ impl Peers {
         bytes: usize,
     ) -> Result<PeerInfo, String> {
         let greeting = proto::Greeting { padding: vec![0; bytes].into() };
-        let mut peer = self.connect(0, record, Lane::Control);
-        match answer(peer.client.hello(greeting)).await {
+        match self.ask(record, |channel| hello(channel, greeting.clone()), |info| info.raft_id).await {
             Ok(peer_info) if peer_info.member_id == record.id => Ok(peer_info),
             Ok(peer_info) => Err(self.found_other(record, peer_info.member_id)),
             Err(error) => Err(error.to_string()),
         }
     }
 
+    /// Asks whoever is at exactly this address who it is.
+    pub(crate) async fn greet_at(&self, address: &str) -> Result<PeerInfo, CallError> {
+        hello(self.new_channel(vec![address.to_owned()], Lane::Control), proto::Greeting::default()).await
+    }
+
     /// Greets `members`, other than this one.
-    pub(crate) async fn discover(&self, members: &[proto::Member]) -> Discovery {
+    pub(crate) async fn greet_all(&self, members: &[proto::Member]) -> Greetings {
         let others: Vec<&proto::Member> = members.iter().filter(|member| member.id != self.own_id).collect();
         let answers = join_all(others.iter().map(|member| self.greet(member))).await;
         let mut peer_infos = Vec::new();
@@ -215,7 +256,7 @@ impl Peers {
             [] => format!("member {last} unreachable ({})", causes.join("; ")),
             _ => format!("members {} and {last} unreachable ({})", earlier.join(", "), causes.join("; ")),
         });
-        Discovery { peer_infos, absent }
+        Greetings { peer_infos, absent }
     }
 
     /// Notes that `other` has answered at a member's address, and says so in words.
@@ -226,16 +267,20 @@ impl Peers {
 
     /// Whether a member's machine says at once that nobody is there, as it does after a crash.
     pub(crate) async fn is_refusing(&self, record: &proto::Member) -> bool {
-        matches!(timeout(CALL_TIMEOUT / 20, dial(self.tls.clone(), self.addresses(record))).await, Ok(Err(_)))
+        matches!(timeout(CALL_TIMEOUT / 20, self.dial(record, Purpose::Peer)).await, Ok(Err(_)))
     }
 }
 
-async fn dial(tls: Option<Tls>, addresses: Vec<String>) -> io::Result<Encrypted> {
+async fn hello(channel: Channel, greeting: proto::Greeting) -> Result<PeerInfo, CallError> {
+    answer(PeerClient::new(channel).hello(greeting)).await
+}
+
+async fn dial(tls: Option<Tls>, addresses: Vec<String>, purpose: Purpose) -> io::Result<Encrypted> {
     let tls =
         tls.ok_or_else(|| io::Error::other("this node has no secret, so it can reach no other member"))?;
     let mut outcome = Err(io::Error::other("it has no address"));
     for address in addresses {
-        let attempt = async { tls.connect(net::connect(&address).await?).await };
+        let attempt = async { tls.connect(net::connect(&address).await?, purpose).await };
         outcome =
             timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
         if outcome.is_ok() {

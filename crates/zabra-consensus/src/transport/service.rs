@@ -22,7 +22,7 @@ use zabra_proto::{self as proto, Nothing};
 use crate::raft::convert::{Convert, decode_append, or_default};
 use crate::raft::node::RaftNode;
 use crate::raft::runtime::HttpRuntime;
-use crate::secret::Tls;
+use crate::secret::{TUNNEL_PROTOCOL, Tls};
 use crate::transport::callee::Callee;
 use crate::transport::channel::{
     KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, STREAM_WINDOW_BYTES, WRONG_RECIPIENT,
@@ -30,6 +30,7 @@ use crate::transport::channel::{
 use crate::transport::operator::OPERATOR_WELCOME;
 use crate::transport::peers::{CALL_TIMEOUT, MAX_MESSAGE_BYTES, RECIPIENT_KEY, recipient};
 use crate::transport::snapshot_stream;
+use crate::transport::tunnel::Arrivals;
 
 /// How many connections may be waiting to prove that they hold the secret. More are closed at once.
 const MAX_HANDSHAKES: usize = 256;
@@ -41,6 +42,7 @@ const OPERATOR_KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) struct Service<C> {
     pub(crate) callee: C,
     pub(crate) snapshots: Arc<snapshot_stream::Receiver>,
+    pub(crate) tunnels: Arrivals,
 }
 
 /// Serves an operator who has sent [`OPERATOR_WORD`](crate::OPERATOR_WORD) on the client port.
@@ -50,7 +52,7 @@ pub(crate) async fn serve_operator(
     tls: &Tls,
 ) -> io::Result<()> {
     socket.write_u8(OPERATOR_WELCOME).await?;
-    let stream = timeout(CALL_TIMEOUT, tls.accept(socket)).await??;
+    let stream = timeout(CALL_TIMEOUT, tls.operator_acceptor.accept(socket)).await??;
     serve(service, stream, OPERATOR_KEEP_ALIVE_TIMEOUT).await;
     Ok(())
 }
@@ -65,7 +67,11 @@ pub(crate) async fn listen(service: Arc<Service<impl Callee>>, listener: Listene
         let service = service.clone();
         let tls = tls.clone();
         Some(async move {
-            match timeout(CALL_TIMEOUT, tls.accept(socket)).await {
+            match timeout(CALL_TIMEOUT, tls.peer_acceptor.accept(socket)).await {
+                Ok(Ok(stream)) if stream.get_ref().1.alpn_protocol() == Some(TUNNEL_PROTOCOL) => {
+                    let serving = service.callee.report().in_touch.then(|| service.callee.node().ensemble());
+                    service.tunnels.admit(stream.into(), from, serving).await;
+                }
                 Ok(Ok(stream)) => {
                     drop(permit);
                     serve(service, stream, 2 * KEEP_ALIVE_TIMEOUT).await;
@@ -126,7 +132,10 @@ impl<C: Callee> Shared<C> {
         let named =
             request.metadata().get(RECIPIENT_KEY).and_then(|named| named.to_str().ok()).unwrap_or_default();
         let is_for_us = match ensemble {
-            0 => named.ends_with(&recipient(0, raft_id)[1..]),
+            0 => match self.0.callee.expected_ensemble() {
+                Some(expected) => named == recipient(expected, raft_id),
+                None => named.ends_with(&recipient(0, raft_id)[1..]),
+            },
             _ => named == recipient(ensemble, raft_id),
         };
         if is_for_us { Ok(request.into_inner()) } else { Err(failed(WRONG_RECIPIENT)) }
@@ -241,6 +250,10 @@ impl<C: Callee> Peer for Shared<C> {
 
     async fn claim(&self, request: Request<proto::ClaimRequest>) -> Result<Response<Nothing>, Status> {
         self.0.callee.claim(request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
+    }
+
+    async fn pledge(&self, request: Request<proto::PledgeRequest>) -> Result<Response<Nothing>, Status> {
+        self.0.callee.pledge(request.into_inner()).map(|()| Response::new(Nothing {})).map_err(failed)
     }
 
     async fn fetch_seed(&self, request: Request<Nothing>) -> Result<Response<Self::FetchSeedStream>, Status> {

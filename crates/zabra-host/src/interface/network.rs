@@ -12,6 +12,9 @@ pub trait Network {
     /// Opens a connection.
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Socket>>;
 
+    /// Every address that a name stands for.
+    fn resolve(&self, address: String) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>>;
+
     /// Binds a port.
     fn listen(&self, address: String) -> BoxFuture<'static, io::Result<Listener>>;
 }

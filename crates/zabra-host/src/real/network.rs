@@ -30,6 +30,10 @@ impl Network for OperatingSystem {
         Box::pin(async { Ok(without_delay(TcpStream::connect(address).await?)) })
     }
 
+    fn resolve(&self, address: String) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        Box::pin(async { Ok(tokio::net::lookup_host(address).await?.collect()) })
+    }
+
     fn listen(&self, address: String) -> BoxFuture<'static, io::Result<Listener>> {
         Box::pin(async {
             // Where a name has both, IPv4 comes first, as it does for the JVM and so for most clients.

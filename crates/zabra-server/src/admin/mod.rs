@@ -3,6 +3,7 @@
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod listings;
+pub(crate) mod metrics;
 pub(crate) mod reconfig;
 pub(crate) mod status;
 pub(crate) mod words;

@@ -17,7 +17,7 @@ pub(crate) async fn run(server: Arc<Server>) {
 }
 
 async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Result<(), Code> {
-    if server.config.members.is_empty() {
+    if server.is_standalone() {
         return Err(Code::Unimplemented);
     }
     server.consensus.read_barrier().await.map_err(|_| Code::ConnectionLoss)?;
@@ -26,8 +26,9 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
     if request.version != -1 && request.version != config.meta.mzxid {
         return Err(Code::BadVersion);
     }
-    let change =
-        change_for(request, &server.consensus.view().borrow().members()).ok_or(Code::BadArguments)?;
+    let members = server.consensus.view().borrow().members();
+    let least_voters = if server.settings().allow_single_voter { 1 } else { 2 };
+    let change = change_for(request, &members, least_voters).ok_or(Code::BadArguments)?;
     if !config.acl.allows(caller, Permissions::WRITE) {
         return Err(Code::NoAuth);
     }
@@ -45,7 +46,7 @@ async fn reconfigure(server: &Server, caller: &Caller, request: Reconfig) -> Res
 }
 
 fn items(list: &Option<String>) -> impl Iterator<Item = &str> {
-    list.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    list.iter().flat_map(|list| list.split([',', '\n'])).map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn members_in(list: &Option<String>) -> Option<Vec<Member>> {
@@ -53,27 +54,30 @@ fn members_in(list: &Option<String>) -> Option<Vec<Member>> {
         let (id, line) = item.strip_prefix("server.")?.split_once('=')?;
         Some(line.parse::<ServerLine>().ok()?.to_member(id.trim().parse().ok()?))
     };
-    items(list).map(member).collect()
+    items(list).filter(|item| !item.starts_with("version=")).map(member).collect()
 }
 
-/// A request names either those who join and leave, or all who are to be members.
-fn change_for(request: Reconfig, current: &[Member]) -> Option<AdminRequest> {
-    let (joining, everyone) = (members_in(&request.joining)?, members_in(&request.members)?);
-    let leaving: Vec<u64> = items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?;
-    let removes_others = !everyone.is_empty();
-    let ids = current.iter().map(|member| member.id);
-    let (set, remove): (Vec<Member>, Vec<u64>) =
-        match (everyone.is_empty(), joining.is_empty() && leaving.is_empty()) {
-            (true, false) => (joining, ids.filter(|id| leaving.contains(id)).collect()),
-            (false, true) => {
-                let remove = ids.filter(|&id| everyone.iter().all(|member| member.id != id)).collect();
-                (everyone, remove)
-            }
-            _ => return None,
-        };
-    // ZooKeeper calls a list without voters a bad argument, and not a missing quorum.
-    let untouched = current.iter().filter(|member| set.iter().all(|new| new.id != member.id));
-    let has_voter = untouched.chain(&set).any(|member| !member.is_observer && !remove.contains(&member.id));
+/// A request names all who are to be members, or else those who join and leave. One who does both stays.
+fn change_for(request: Reconfig, current: &[Member], least_voters: usize) -> Option<AdminRequest> {
+    let removes_others = request.members.is_some();
+    let (set, leaving): (Vec<Member>, Vec<u64>) = match removes_others {
+        true => (members_in(&request.members)?, current.iter().map(|member| member.id).collect()),
+        false => (
+            members_in(&request.joining)?,
+            items(&request.leaving).map(|id| id.parse().ok()).collect::<Option<_>>()?,
+        ),
+    };
+    let unnamed = current.iter().filter(|member| set.iter().all(|new| new.id != member.id));
+    let (removed, untouched): (Vec<&Member>, Vec<&Member>) =
+        unnamed.partition(|member| leaving.contains(&member.id));
+    // ZooKeeper calls a list with too few voters a bad argument, and not a missing quorum.
+    let voters = untouched.into_iter().chain(&set).filter(|member| !member.is_observer).count();
+    let remove = removed.iter().map(|member| member.id).collect();
     let expected_version = (request.version != -1).then_some(request.version);
-    has_voter.then_some(AdminRequest::Change(MemberChange { set, remove, removes_others, expected_version }))
+    (voters >= least_voters).then_some(AdminRequest::Reconfig(MemberChange {
+        set,
+        remove,
+        removes_others,
+        expected_version,
+    }))
 }

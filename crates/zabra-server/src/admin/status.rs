@@ -30,7 +30,7 @@ impl Server {
         let role = self.consensus.view().borrow().role;
         match role {
             _ if self.is_read_only() => "read-only",
-            _ if self.config.members.is_empty() => "standalone",
+            _ if self.is_standalone() => "standalone",
             Role::Leader => "leader",
             Role::Follower => "follower",
             Role::Observer => "observer",
@@ -77,6 +77,7 @@ impl Server {
             "last_zxid" => summary.zxid,
             "digest" => summary.digest as i64,
             "ensemble_version" => summary.version,
+            "quorum_size" => progress.voters,
             "unapplied_entries" => progress.unapplied_entries,
             "checkpoints" => progress.checkpoints.count(),
             "snapshots_installed" => progress.snapshots_installed,
@@ -101,7 +102,7 @@ impl Server {
         let ((shortest, longest), (data_size, log_size)) =
             (settings.session_timeouts(), self.directory_sizes());
         let mut facts = facts! {
-            "clientPort" => self.client_address.map_or(-1, |address| i32::from(address.port())),
+            "clientPort" => self.client_address().map_or(-1, |address| i32::from(address.port())),
             "secureClientPort" => self.secure_address.map_or(-1, |address| i32::from(address.port())),
             "dataDir" => self.config.data_dir.display(),
             "dataDirSize" => data_size,

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use zabra_consensus::Admission;
-use zabra_types::{Inbox, Line, Reply, Request, WatchEvent};
+use zabra_types::{Identity, Inbox, Line, Reply, Request, WatchEvent};
 use zabra_wire::{ConnectRequest, ConnectResponse};
 
 use crate::auth;
@@ -15,6 +15,11 @@ use crate::request::queue_ticket::QueueTicket;
 use crate::request::reply_sink::ReplySink;
 use crate::session::handshake::{self, Attachment, Refusal};
 use crate::{Replica, Server};
+
+/// Who an in-process client is to ACLs, before it authenticates.
+pub(super) fn identities() -> Vec<Identity> {
+    vec![auth::ip_identity(Ipv4Addr::LOCALHOST.into())]
+}
 
 struct DirectLine {
     connection: Arc<Connection>,
@@ -84,8 +89,7 @@ impl Server {
         inbox: Arc<dyn Inbox>,
     ) -> Result<(ConnectResponse, Arc<dyn Line>, impl Future<Output = ()> + Send + use<>), Refusal> {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        let identities = vec![auth::ip_identity(address.ip())];
-        let attached = self.attach(request, address, identities, ReplySink::InProcess(inbox)).await?;
+        let attached = self.attach(request, address, identities(), ReplySink::InProcess(inbox)).await?;
         let response = handshake::response(request, Some(&attached));
         let (attachment, _) = attached;
         let line =

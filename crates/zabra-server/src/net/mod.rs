@@ -3,3 +3,4 @@
 pub(crate) mod in_process;
 pub(crate) mod listener;
 pub(crate) mod socket;
+pub(crate) mod tunnels;

@@ -27,7 +27,7 @@ use crate::statistics::Reason;
 use crate::{SURVEY_WORD, Server};
 
 /// How long a new connection has to get a session or its four-letter answer.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The longest handshake. A real one has 45 bytes.
 const MAX_HANDSHAKE_BYTES: usize = 1024;
@@ -102,7 +102,7 @@ pub(crate) async fn serve(
     serve_stream(server, reader, writer, address, identities, deadline).await
 }
 
-async fn serve_stream(
+pub(super) async fn serve_stream(
     server: &Arc<Server>,
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,

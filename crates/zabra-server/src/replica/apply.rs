@@ -146,10 +146,10 @@ impl Machine for Replica {
         for step in steps {
             match step {
                 Step::NewLeader => self.state.write().applied.tree.begin_epoch(),
-                Step::Members(members) => {
+                Step::Members { members, is_revision } => {
                     let mut state = self.state.write();
                     let mut changes = Vec::new();
-                    state.applied.tree.set_config(&server_lines(&members), &mut changes);
+                    state.applied.tree.set_config(&server_lines(&members), is_revision, &mut changes);
                     changes.into_iter().for_each(|change| state.announce(change));
                     self.deliver_events(&mut state);
                 }

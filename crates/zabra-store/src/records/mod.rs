@@ -11,7 +11,7 @@ pub use commands::{Command, decode_commands, encode_command};
 pub use entries::decode_entry;
 pub use pages::{decode_tree, encode_tree, move_tree_to_epoch, version_of_tree};
 use zabra_proto as proto;
-pub use zabra_tree::{FIRST_VERSION, LATEST_VERSION, Version};
+pub use zabra_tree::{FIRST_VERSION, LATEST_VERSION, REVISION_VERSION, Version};
 use zabra_types::{Acl, Permissions};
 
 use crate::StoreError;

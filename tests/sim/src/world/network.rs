@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use zabra_host::net::{Listener, Network, Port, Socket, Stream};
 
 use super::executor::{self, current_machine, now, wait};
-use super::machine::{self, MACHINES, MachineId};
+use super::machine::{self, MACHINES, MachineId, Members};
 use super::{Simulated, memory, random};
 
 /// The most that may be on its way in one direction of a connection.
@@ -41,6 +41,8 @@ pub struct Link {
     /// The machine that the other's name resolves to instead.
     pub wrong_address: Option<MachineId>,
     pub resolution_delay: Duration,
+    /// Whether the other is missing from what [`REPLICAS_NAME`] resolves to.
+    pub is_unlisted: bool,
 }
 
 pub type Links = [[Link; MACHINES]; MACHINES];
@@ -81,6 +83,7 @@ struct State {
     busy_until: [[Duration; MACHINES]; MACHINES],
     connections: BTreeMap<u64, Connection>,
     ports: BTreeMap<(MachineId, u16), Backlog>,
+    replicas: Members,
 }
 
 thread_local! {
@@ -95,6 +98,14 @@ fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
 /// The name that resolves to a machine.
 pub fn name(machine: MachineId) -> String {
     format!("machine-{machine}")
+}
+
+/// The name that resolves to several machines.
+pub const REPLICAS_NAME: &str = "replicas";
+
+/// Adds a machine to what [`REPLICAS_NAME`] resolves to.
+pub fn list_replica(machine: MachineId) {
+    memory::uncharged(|| with_state(|state| state.replicas.insert(machine)));
 }
 
 /// Puts `links` in force.
@@ -314,7 +325,11 @@ fn socket_address(machine: MachineId, port: u16) -> SocketAddr {
 fn parse(address: &str) -> io::Result<(MachineId, u16)> {
     let parsed = address.split_once(':').and_then(|(host, port)| {
         let number = host.strip_prefix("machine-").or(host.strip_prefix("10.0.0."));
-        let machine = if host == "127.0.0.1" { current_machine() } else { number?.parse().ok()? };
+        let machine = if ["127.0.0.1", "0.0.0.0"].contains(&host) {
+            current_machine()
+        } else {
+            number?.parse().ok()?
+        };
         Some((machine, port.parse().ok()?))
     });
     parsed.ok_or_else(|| ErrorKind::NotFound.into())
@@ -352,6 +367,18 @@ async fn connect(address: String) -> io::Result<Socket> {
 impl Network for Simulated {
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Socket>> {
         Box::pin(connect(address))
+    }
+
+    fn resolve(&self, address: String) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        let port = address.strip_prefix(REPLICAS_NAME).and_then(|rest| rest.strip_prefix(':')?.parse().ok());
+        Box::pin(async move {
+            let (from, port) = (current_machine(), port.ok_or(ErrorKind::NotFound)?);
+            let replicas = with_state(|state| state.replicas.clone());
+            let listed: Vec<MachineId> =
+                replicas.into_iter().filter(|&to| !link(from, to).is_unlisted).collect();
+            wait(listed.iter().map(|&to| link(from, to).resolution_delay).max().unwrap_or_default()).await;
+            Ok(listed.into_iter().map(|machine| socket_address(machine, port)).collect())
+        })
     }
 
     fn listen(&self, address: String) -> BoxFuture<'static, io::Result<Listener>> {

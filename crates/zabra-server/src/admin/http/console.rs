@@ -31,7 +31,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
 }
 
 async fn members(State(server): State<Arc<Server>>) -> Json<Value> {
-    let member = |MemberStatus { id, address, role, health }| match health {
+    let member = |MemberStatus { id, address, role, health, .. }| match health {
         Ok(health) => json!({
             "id": id, "address": address, "role": role.to_string(), "ready": health.is_ready,
             "zxid": format!("{:#x}", health.zxid), "lag": health.lag, "sessions": health.sessions,

@@ -3,7 +3,6 @@
 
 mod commands;
 mod console;
-mod metrics;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -23,6 +22,7 @@ use zabra_host::net::{Listener, Reserve, Socket, serve_connections};
 use zabra_host::time::timeout;
 
 use crate::Server;
+use crate::admin::metrics::metrics_of;
 
 /// More connections than this are closed at once.
 const MAX_CONNECTIONS: usize = 256;
@@ -42,7 +42,7 @@ pub async fn serve_http(server: Arc<Server>, listener: Listener) {
     let router = Router::new()
         .route("/livez", get(|| async { "ok\n" }))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics::serve))
+        .route("/metrics", get(metrics))
         .merge(console::routes())
         .merge(commands::routes())
         .layer(middleware::from_fn_with_state(is_private, guard))
@@ -87,4 +87,9 @@ async fn readiness(State(server): State<Arc<Server>>) -> (StatusCode, String) {
         return (StatusCode::OK, "ok\n".to_owned());
     }
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {}\n", server.consensus.diagnose().await))
+}
+
+async fn metrics(State(server): State<Arc<Server>>) -> impl IntoResponse {
+    let body = format!("{}# EOF\n", metrics_of(move || Some(server.clone())));
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body)
 }

@@ -10,13 +10,9 @@ use super::program::Zabra;
 use crate::support::{server, trio};
 
 /// Room for `size` members, of which the first three are up and know of no others.
-fn trio_with_room_for(size: usize) -> Ensemble {
+pub(super) fn trio_with_room_for(size: usize) -> Ensemble {
     let mut ensemble = Ensemble::builder(server(), size).prepare();
-    for member in 0..size {
-        let later: Vec<String> = (member.max(2) + 2..=size).map(|id| format!("server.{id}=")).collect();
-        let is_known = |line: &&str| !later.iter().any(|key| line.starts_with(key));
-        ensemble.edit_config(member, |text| text.lines().filter(is_known).collect::<Vec<&str>>().join("\n"));
-    }
+    (0..size).for_each(|member| ensemble.list_members(member, 0..=member.max(2)));
     (0..3).for_each(|member| ensemble.spawn(member));
     (0..3).for_each(|member| ensemble.wait_until_serving(member));
     ensemble
@@ -26,7 +22,7 @@ fn id(member: usize) -> String {
     (member + 1).to_string()
 }
 
-fn server_line(ensemble: &Ensemble, member: usize) -> String {
+pub(super) fn server_line(ensemble: &Ensemble, member: usize) -> String {
     let layout = ensemble.layout(member);
     format!("{}:{}", layout.peer_address, layout.election_address.port())
 }
@@ -39,7 +35,7 @@ fn role_of(zabra: &Zabra, member: usize) -> Value {
 
 /// Waits until the members are exactly the running ones, and all of them vote.
 #[track_caller]
-fn wait_until_all_vote(ensemble: &Ensemble) {
+pub(super) fn wait_until_all_vote(ensemble: &Ensemble) {
     let (zabra, expected) =
         (Zabra::client_of(ensemble), ensemble.running().map(|member| json!([member + 1, true])));
     let expected: Vec<Value> = expected.collect();
@@ -196,7 +192,7 @@ fn a_change_that_would_lose_the_quorum_or_makes_no_sense_is_refused() {
     zabra.refuses(&["member", "remove", "2"], "that would lose the quorum");
     zabra.refuses(&["member", "remove", "9"], "9 is not a member");
     zabra.refuses(&["member", "promote", "9"], "9 is not a member");
-    zabra.refuses(&["member", "add", "3", &server_line(&ensemble, 2)], "3 is a member already");
+    zabra.refuses(&["member", "add", "3", &server_line(&ensemble, 1)], "3 is a member already");
     zabra.refuses(&["member", "add", "4", &server_line(&ensemble, 2)], "member 3 has the address");
     zabra.refuses(&["member", "add", "4", "nonsense"], "expected host:port");
     zabra.refuses(&["leader", "transfer", "3"], "member 3 is not a voter that answers");

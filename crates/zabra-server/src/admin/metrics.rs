@@ -1,12 +1,9 @@
-//! `/metrics`, in OpenMetrics text. No name or label comes from a client.
+//! A member's metrics, as plain values and for Prometheus. No name or label comes from a client.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
@@ -17,24 +14,48 @@ use zabra_consensus::{Latencies, Machine, Role};
 
 use crate::Server;
 
-pub(super) async fn serve(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, StatusCode> {
-    let (mut registry, mut body) = (Registry::with_prefix("zabra"), String::new());
-    registry.register_collector(Box::new(Readings(server)));
-    text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
+/// One metric at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metric {
+    /// Its name, such as `zabra_znodes`. Prometheus adds `_total` to that of a counter.
+    pub name: String,
+    /// What it measures.
+    pub help: &'static str,
+    /// Its value.
+    pub value: MetricValue,
 }
 
-struct Readings(Arc<Server>);
-
-impl fmt::Debug for Readings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Readings")
-    }
+/// The value of a [`Metric`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MetricValue {
+    /// It goes up and down.
+    Gauge(u64),
+    /// It only goes up, until the node starts again or heals.
+    Counter(u64),
+    /// A counter for each value of the label `reason`.
+    CountersByReason(Vec<(&'static str, u64)>),
+    /// How long something has taken.
+    Histogram(Latencies),
 }
 
-impl Collector for Readings {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let server = &self.0;
+/// A node's metrics, which are read anew at each use. After the node has stopped there are none.
+///
+/// It is a `Collector` for a registry of the `prometheus-client` crate, and it displays as Prometheus's text. For any other
+/// library, [`read`](Self::read) gives plain values.
+#[derive(Clone)]
+pub struct Metrics(Arc<dyn Fn() -> Option<Arc<Server>> + Send + Sync>);
+
+/// The metrics of whichever server `current` gives.
+pub fn metrics_of(current: impl Fn() -> Option<Arc<Server>> + Send + Sync + 'static) -> Metrics {
+    Metrics(Arc::new(current))
+}
+
+impl Metrics {
+    /// Every metric as it is now.
+    pub fn read(&self) -> Vec<Metric> {
+        let Some(server) = self.0() else { return Vec::new() };
         let replica = &server.replica;
         let progress = server.consensus.progress();
         let view = server.consensus.view().borrow().clone();
@@ -68,14 +89,6 @@ impl Collector for Readings {
             ("data_bytes", "The size of the tree, as its limit counts it", totals.footprint()),
             ("data_limit_bytes", "The size at which the tree takes no more", replica.data_limit()),
         ];
-        for (name, help, value) in gauges {
-            ConstGauge::new(value as i64).encode(encoder.encode_descriptor(
-                name,
-                help,
-                None,
-                MetricType::Gauge,
-            )?)?;
-        }
         let counters = [
             ("elections", "New leaders that this member has learned of", progress.leader_changes),
             ("snapshots_installed", "Times it caught up from a snapshot", progress.snapshots_installed),
@@ -85,23 +98,7 @@ impl Collector for Readings {
                 progress.digest_mismatches,
             ),
         ];
-        for (name, help, value) in counters {
-            ConstCounter::new(value).encode(encoder.encode_descriptor(
-                name,
-                help,
-                None,
-                MetricType::Counter,
-            )?)?;
-        }
-        let mut refusals = encoder.encode_descriptor(
-            "refusals",
-            "Clients and requests turned away",
-            None,
-            MetricType::Counter,
-        )?;
-        for (reason, count) in replica.statistics.refusals.read() {
-            ConstCounter::new(count).encode(refusals.encode_family(&[("reason", reason)])?)?;
-        }
+        let by_reason = MetricValue::CountersByReason(replica.statistics.refusals.read().collect());
         let histograms = [
             (
                 "read_seconds",
@@ -113,9 +110,48 @@ impl Collector for Readings {
             ("commit_seconds", "From sending a batch of writes to seeing it applied", progress.commits),
             ("checkpoint_seconds", "Writing a checkpoint", progress.checkpoints),
         ];
-        histograms
-            .iter()
-            .try_for_each(|(name, help, latencies)| encode_histogram(&mut encoder, name, help, latencies))
+        let gauges = gauges.map(|(name, help, value)| (name, help, MetricValue::Gauge(value)));
+        let counters = counters.map(|(name, help, value)| (name, help, MetricValue::Counter(value)));
+        let refusals = ("refusals", "Clients and requests turned away", by_reason);
+        let histograms = histograms.map(|(name, help, value)| (name, help, MetricValue::Histogram(value)));
+        let all = gauges.into_iter().chain(counters).chain([refusals]).chain(histograms);
+        all.map(|(name, help, value)| Metric { name: format!("zabra_{name}"), help, value }).collect()
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Metrics")
+    }
+}
+
+/// It leaves out OpenMetrics's closing `# EOF`, so that other metrics can follow.
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(self.clone()));
+        text::encode_registry(f, &registry)
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for Metric { name, help, value } in self.read() {
+            match value {
+                MetricValue::Gauge(value) => ConstGauge::new(value as i64)
+                    .encode(encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?)?,
+                MetricValue::Counter(value) => ConstCounter::new(value)
+                    .encode(encoder.encode_descriptor(&name, help, None, MetricType::Counter)?)?,
+                MetricValue::CountersByReason(counts) => {
+                    let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Counter)?;
+                    for (reason, count) in counts {
+                        ConstCounter::new(count).encode(family.encode_family(&[("reason", reason)])?)?;
+                    }
+                }
+                MetricValue::Histogram(latencies) => encode_histogram(&mut encoder, &name, help, &latencies)?,
+            }
+        }
+        Ok(())
     }
 }
 
