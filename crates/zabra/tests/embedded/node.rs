@@ -2,11 +2,8 @@
 
 use std::net::TcpListener;
 use std::path::Path;
-use std::pin::pin;
 use std::process::Command;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::Duration;
 
 use tempfile::tempdir;
@@ -14,6 +11,7 @@ use zabra::CreateMode::{Persistent, PersistentSequential};
 use zabra::testing::Cluster;
 use zabra::{Builder, Client, Error, Node, NodeErrorKind, SessionState, generate_secret};
 
+use crate::executor::block_on;
 use crate::probes::{PATIENCE, soon, until};
 
 /// Ports for three members, which stay reserved and silent for as long as the listeners live.
@@ -144,23 +142,6 @@ async fn fill(directory: &Path) {
     }
     assert_eq!(node.shutdown().await, Err(failure));
     println!("acknowledged={acknowledged}");
-}
-
-/// The least that an executor can be. It takes only futures that could move between threads.
-fn block_on<T>(work: impl Future<Output = T> + Send) -> T {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (mut work, waker) = (pin!(work), Waker::from(Arc::new(Unpark(thread::current()))));
-    loop {
-        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
-        }
-    }
 }
 
 async fn use_every_recipe(zk: Client) -> Result<(), Error> {

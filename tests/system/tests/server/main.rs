@@ -13,7 +13,9 @@ mod handshake;
 mod ordering;
 mod pitfalls;
 mod reaping;
+mod reconfig;
 mod recovery;
+mod resizing;
 mod rust_client;
 mod sessions;
 #[path = "../support/mod.rs"]

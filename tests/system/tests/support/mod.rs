@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use zabra_harness::{Ensemble, EnsembleBuilder, Server, metrics, wait_until};
+use zabra_harness::request::get_data;
+use zabra_harness::{Client, Ensemble, EnsembleBuilder, Server, metrics, wait_until};
+use zabra_types::Response;
 
 /// The `zabra` binary built from this checkout, unless `ZABRA_TEST_BINARY` names another to put the tests to.
 pub fn zabra() -> PathBuf {
@@ -46,4 +48,25 @@ pub fn wait_for_equal_digests(ensemble: &Ensemble) {
 #[allow(dead_code, reason = "not every test executable needs it")]
 pub fn figure(ensemble: &Ensemble, member: usize, key: &str) -> Option<u64> {
     metrics(ensemble.address(member)).get(key)?.parse().ok()
+}
+
+/// The server lines in a member's `/zookeeper/config`, or none if it does not serve.
+#[allow(dead_code, reason = "not every test executable needs it")]
+pub fn published_lines(ensemble: &Ensemble, member: usize) -> Vec<String> {
+    let Ok(mut client) = Client::connect(ensemble.address(member)) else { return Vec::new() };
+    let Ok(Ok(Response::Data { data, .. })) =
+        client.try_call(get_data("/zookeeper/config")).map(|reply| reply.result)
+    else {
+        return Vec::new();
+    };
+    let text = String::from_utf8(data.unwrap_or_default().to_vec()).unwrap();
+    text.lines().filter(|line| line.starts_with("server.")).map(str::to_owned).collect()
+}
+
+/// Waits until the members of a new ensemble follow this release's own rules. ZooKeeper has only one set.
+#[allow(dead_code, reason = "not every test executable needs it")]
+pub fn wait_for_latest_version(ensemble: &Ensemble) {
+    wait_until("the version to be raised", || {
+        server() == Server::ZooKeeper || figure(ensemble, ensemble.leader(), "zk_ensemble_version") > Some(1)
+    });
 }

@@ -3,8 +3,10 @@
 mod backup;
 mod commands;
 mod configuration;
+mod discovery;
 mod disks;
 mod doors;
+mod edits;
 mod environment;
 mod founding;
 mod healing;
@@ -20,8 +22,10 @@ mod overload;
 mod partial_failures;
 mod program;
 mod promises;
+mod rotation;
 #[path = "../../support/specimen.rs"]
 mod specimen;
+mod systemd;
 mod terminal;
 mod versions;
 mod znodes;
