@@ -3,6 +3,7 @@
 //! Member N runs on machine N.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -12,14 +13,12 @@ use zabra::{Admin, Builder, Identity, Member, Node, NodeError, NodeErrorKind, Se
 
 use crate::effects::Effects;
 use crate::plan::{Origin, Plan};
-use crate::trace;
 use crate::world::executor::{now, spawn_on, wait};
 pub use crate::world::machine::Members;
 use crate::world::machine::{self, MachineId};
 use crate::world::network;
 use crate::world::process;
-
-pub const SECRET: &str = "the secret of a simulated ensemble";
+use crate::{secrets, trace};
 
 pub const DATA_DIR: &str = "/simulated-data";
 pub const LOG_DIR: &str = "/simulated-log";
@@ -30,8 +29,30 @@ pub const CLIENT_MACHINES: [MachineId; 2] = [10, 11];
 /// How long a supervisor waits before it starts a member that has stopped.
 const RESTART_DELAY: Duration = Duration::from_millis(300);
 
+/// How long a discovered ensemble waits before it replaces a voter.
+pub const REPLACE_AFTER: Duration = Duration::from_secs(1);
+
+/// What an operator has done to the server lines of every member that stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit {
+    AddNewcomer,
+    Remove(MachineId),
+}
+
+/// The orders to add or remove one member.
+#[derive(Clone, Copy, Default)]
+pub struct Orders {
+    pub count: usize,
+    /// Whether the last one that was confirmed has added it.
+    pub last_done: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct Process {
+    /// The phase of the secret and the edit that it was last started with.
+    pub settings: Cell<(usize, Option<Edit>)>,
+    /// Whether it is to leave the ensemble when it is next stopped.
+    pub is_scaled_away: Cell<bool>,
     node: RefCell<Weak<Node>>,
     stop: RefCell<Rc<Notify>>,
     starts: Cell<u32>,
@@ -51,6 +72,8 @@ pub struct Cluster {
     pub has_newcomer: Cell<bool>,
     /// Whether the first member's file lists no other.
     pub has_lone_founder: Cell<bool>,
+    pub edit: Cell<Option<Edit>>,
+    pub orders: RefCell<BTreeMap<MachineId, Orders>>,
     /// The members that have been made to differ from the others.
     pub falsified: RefCell<Members>,
     /// Whether members have been given files that they must refuse.
@@ -74,7 +97,7 @@ pub fn connect_string(members: impl IntoIterator<Item = MachineId>) -> String {
 /// An operator's handle on `members`.
 pub fn admin(members: impl IntoIterator<Item = MachineId>) -> Admin {
     Admin::new(&connect_string(members))
-        .and_then(|admin| admin.secret(SECRET))
+        .and_then(|admin| admin.secret(secrets::for_operators()))
         .expect("a sound connect string")
 }
 
@@ -87,6 +110,8 @@ impl Cluster {
             possible_voters: RefCell::new(vec![(1..=plan.voters).collect()]),
             has_newcomer: Cell::new(false),
             has_lone_founder: Cell::new(plan.origin == Origin::Grown),
+            edit: Cell::new(None),
+            orders: RefCell::default(),
             falsified: RefCell::default(),
             expects_refusals: Cell::new(false),
             expects_elections_until: Cell::default(),
@@ -120,6 +145,15 @@ impl Cluster {
     /// A member's node, if it has started. Holding it across a wait would keep a dead process's files open.
     fn node(&self, member: MachineId) -> Option<Rc<Node>> {
         self.process(member).node.borrow().upgrade()
+    }
+
+    pub fn is_discovered(&self) -> bool {
+        self.plan.origin == Origin::Discovered
+    }
+
+    /// A discovered member chooses its own id.
+    pub fn id_of(&self, member: MachineId) -> u64 {
+        self.node(member).map_or(member as u64, |node| node.id())
     }
 
     pub fn has_started(&self, member: MachineId) -> bool {
@@ -164,12 +198,28 @@ impl Cluster {
         if id > self.plan.voters && id != self.newcomer() { member.observer() } else { member }
     }
 
-    /// Describes a member as its own configuration does. A founder's does not list the newcomer.
+    /// Says how a member finds the others. A founder's file does not list the newcomer until it is edited.
+    fn with_peers(&self, member: MachineId) -> Builder {
+        if self.is_discovered() {
+            let builder = Node::discover(format!("{}:2888", network::REPLICAS_NAME), DATA_DIR)
+                .voters(self.plan.voters)
+                .zone(self.plan.members[member - 1].zone)
+                .replace_after(REPLACE_AFTER);
+            return if self.plan.may_shrink { builder.forget_after(2 * REPLACE_AFTER) } else { builder };
+        }
+        let last_listed = match self.edit.get() {
+            Some(Edit::AddNewcomer) => self.newcomer(),
+            _ if member == 1 && self.has_lone_founder.get() => 1,
+            _ => member.max(*self.founders().end()),
+        };
+        let is_kept = |&id: &MachineId| id == member || self.edit.get() != Some(Edit::Remove(id));
+        Node::builder(member as u64, DATA_DIR)
+            .members((1..=last_listed).filter(is_kept).map(|id| self.describe(id)))
+    }
+
+    /// Describes a member as its own configuration does.
     pub fn builder(&self, member: MachineId) -> Builder {
         let plan = &self.plan.members[member - 1];
-        let is_listed_alone = member == 1 && self.has_lone_founder.get();
-        let last_listed = if is_listed_alone { 1 } else { member.max(*self.founders().end()) };
-        let listed = (1..=last_listed).map(|id| self.describe(id));
         let mut settings = Settings::default();
         settings.min_session_timeout = Some(Duration::from_secs(1));
         settings.max_session_timeout = Some(plan.max_session_timeout);
@@ -179,8 +229,12 @@ impl Cluster {
         // The simulator's own machine, from which no workload runs.
         settings.security.super_users = vec![Identity::new("ip", "10.0.0.0")];
         settings.reap_interval = Duration::from_secs(2);
-        let builder = Node::builder(member as u64, DATA_DIR).log_dir(LOG_DIR).members(listed).secret(SECRET);
-        let builder = builder
+        let (secret, accepted_secret) = secrets::PHASES[secrets::PHASE.get()];
+        let builder = self
+            .with_peers(member)
+            .log_dir(LOG_DIR)
+            .secret(secret)
+            .accepted_secret(accepted_secret)
             .client_listener(client_address(member))
             .settings(settings)
             .threads(std::num::NonZero::<usize>::MIN);
@@ -195,7 +249,7 @@ impl Cluster {
 
     /// Starts a member whenever it has stopped and nothing keeps it down.
     async fn supervise(&'static self, member: MachineId) {
-        wait(Duration::from_millis(member as u64 * 37 % 100)).await;
+        wait(self.plan.members[member - 1].first_start).await;
         loop {
             if self.members().contains(&member)
                 && !process::is_running(member)
@@ -213,6 +267,8 @@ impl Cluster {
         let stop = Rc::new(Notify::new());
         process.stop.replace(stop.clone());
         process.starts.set(process.starts.get() + 1);
+        process.settings.set((secrets::PHASE.get(), self.edit.get()));
+        network::list_replica(member);
         trace::say("starts");
         // The monitor may have missed a short absence.
         self.effects.disturb(member, member, Duration::ZERO);
@@ -223,7 +279,12 @@ impl Cluster {
                 failure = node.failed() => return Err(failure),
                 () = stop.notified() => {}
             }
-            Rc::into_inner(node).expect("no other handle on the node").shutdown().await
+            let node = Rc::into_inner(node).expect("no other handle on the node");
+            match process.is_scaled_away.take() {
+                true if self.plan.may_shrink => node.leave().await,
+                true => node.leave_if_spare().await.map(drop),
+                false => node.shutdown().await,
+            }
         };
         match serve.await {
             Ok(()) => trace::say("has shut down"),
@@ -238,6 +299,7 @@ impl Cluster {
         match failure.kind() {
             NodeErrorKind::Disk => trace::count("stopped by its disk", 1),
             NodeErrorKind::Configuration | NodeErrorKind::TooNew if self.expects_refusals.get() => {}
+            NodeErrorKind::NotRemoved => {}
             NodeErrorKind::Damaged if was_damaged => {}
             _ => trace::violate("progress", format!("at {:.3?}, member {member} stopped: {failure}", now())),
         }

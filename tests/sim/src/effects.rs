@@ -20,6 +20,8 @@ pub enum LinkFault {
     BytesPerSecond(u32),
     ResolvesTo(MachineId),
     ResolvesAfter(Duration),
+    /// The far end is missing from the replicas that the near end discovers.
+    Unlisted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,10 @@ impl Effects {
 
     pub fn is_frozen(&self) -> bool {
         self.is_frozen.get()
+    }
+
+    pub fn has_unlisted(&self) -> bool {
+        self.active.borrow().iter().any(|(_, effect)| matches!(effect, Effect::Link(.., LinkFault::Unlisted)))
     }
 
     pub fn is_calm(&self) -> bool {
@@ -206,6 +212,7 @@ impl Effects {
                 LinkFault::Delay(delay) => link.delay = delay,
                 LinkFault::BytesPerSecond(rate) => link.bytes_per_second = Some(rate),
                 LinkFault::ResolvesTo(machine) => link.wrong_address = Some(machine),
+                LinkFault::Unlisted => link.is_unlisted = true,
                 LinkFault::ResolvesAfter(delay) => link.resolution_delay = delay,
             }
         }

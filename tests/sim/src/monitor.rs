@@ -5,12 +5,11 @@ use std::time::Duration;
 use zabra::MemberRole;
 
 use crate::cluster::{Cluster, Members, admin};
-use crate::logs;
-use crate::trace;
 use crate::world::disk;
 use crate::world::executor::{now, wait};
 use crate::world::machine::MachineId;
 use crate::world::process;
+use crate::{discovery, logs, trace};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
@@ -160,10 +159,13 @@ pub async fn audit(cluster: &'static Cluster, member: MachineId) {
         let is_founder = process.damaged_at.get().is_none() && member != cluster.newcomer();
         let takes_part = is_founder || {
             let statuses = admin([member]).status().await.unwrap_or_default();
-            let own = statuses.iter().find(|status| status.id == member as u64);
-            own.is_some_and(|own| {
-                own.role != MemberRole::Joining && own.health.as_ref().is_ok_and(|it| it.is_ready)
-            })
+            let own = statuses.iter().find(|status| status.id == cluster.id_of(member));
+            // A discovered member that has lost its id leaves a dead voter behind, until that is replaced.
+            let has_no_ghost = !cluster.is_discovered() || discovery::has_all_voters(cluster, &statuses);
+            has_no_ghost
+                && own.is_some_and(|own| {
+                    own.role != MemberRole::Joining && own.health.as_ref().is_ok_and(|it| it.is_ready)
+                })
         };
         let is_same_files = std::mem::replace(&mut damaged_at, process.damaged_at.get()) == damaged_at;
         passed = if takes_part && is_same_files { passed + 1 } else { 0 };

@@ -23,6 +23,9 @@ pub struct MemberPlan {
     /// Whether it keeps the ensemble at version 1 until it is first restarted.
     pub starts_as_old_release: bool,
     pub drift_ppm: i64,
+    pub first_start: Duration,
+    /// The zone that it names if it is discovered.
+    pub zone: &'static str,
 }
 
 /// One fault at one time. Its own seed chooses the rest, so that leaving out others changes it as little as can be.
@@ -43,6 +46,8 @@ pub enum Origin {
     Imported,
     /// The first member founds it alone, with a file that lists no other, and an operator adds the rest.
     Grown,
+    /// Its members find each other by a name, and choose their own voters.
+    Discovered,
 }
 
 pub struct Plan {
@@ -62,6 +67,8 @@ pub struct Plan {
     pub strikes: Vec<Strike>,
     /// When the last fault may begin.
     pub storm: Duration,
+    /// Whether a discovered ensemble forgets silent members within the run, and lets voters leave with no successor.
+    pub may_shrink: bool,
     /// Whether the run ends with the loss of the ensemble, and a restore or a recovery.
     pub has_disaster: bool,
 }
@@ -74,12 +81,16 @@ impl Plan {
     pub fn of(seed: u64, faults: Vec<&'static str>) -> Self {
         let random = &mut Rng::with_seed(seed);
         let voters = pick(random, &[1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]);
-        let observers = pick(random, &[0, 0, 0, 1]);
         let origin = match random.u8(..12) {
             0 => Origin::Imported,
             1 if voters >= 3 => Origin::Grown,
+            2 | 3 if voters != 2 => Origin::Discovered,
             _ => Origin::Founded,
         };
+        let is_discovered = origin == Origin::Discovered;
+        let observers = pick(random, if is_discovered { &[1, 1, 2] } else { &[0, 0, 0, 1] });
+        let start_spread_ms = if is_discovered { pick(random, &[10, 100, 3000]) } else { 100 };
+        let zones: &[&str] = if random.bool() { &[""] } else { &["a", "a", "b", "c"] };
         let has_flood = random.u8(..150) == 0;
         let mut workloads = workloads::ALL.to_vec();
         random.shuffle(&mut workloads[1..]);
@@ -102,17 +113,21 @@ impl Plan {
             history_changes: pick(random, &[50, 100_000]),
             starts_as_old_release: has_old_release && random.bool(),
             drift_ppm: if has_drift { random.i64(-MAX_DRIFT_PPM..=MAX_DRIFT_PPM) } else { 0 },
+            first_start: Duration::from_millis(random.u64(..start_spread_ms)),
+            zone: pick(random, zones),
         };
         let members = (0..=voters + observers).map(&mut member).collect();
         let calm_ms = match origin {
             Origin::Grown => GROWTH_MS,
             Origin::Founded if random.u8(..6) != 0 => 2000,
-            Origin::Founded | Origin::Imported => 0,
+            Origin::Discovered if random.bool() => 4000,
+            Origin::Founded | Origin::Imported | Origin::Discovered => 0,
         };
         let storm = Duration::from_millis(calm_ms + random.u64(6000..18_000));
         let favoured: &[&str] = match voters {
             // Only a member that stands still makes anything pile up.
             _ if has_flood => &["hung-disk", "hung-disk", "hung-disk", "pause"],
+            _ if is_discovered => &["scale", "scale", "lose-a-voter", "unlisted"],
             // Only here does an older copy keep its files.
             2 => &["older-copy"; 8],
             _ => &[],
@@ -129,6 +144,7 @@ impl Plan {
             has_flood,
             strikes,
             storm,
+            may_shrink: random.u8(..3) == 0,
             has_disaster: random.u8(..8) == 0,
             has_crowd: random.u8(..100) == 0,
         }

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::FutureExt;
 use zabra_host::time::timeout;
 
 use crate::clients::Clients;
@@ -14,7 +15,7 @@ use crate::plan::{Origin, Plan};
 use crate::probe::{ENSEMBLE_PATIENCE, MAJORITY_PATIENCE, demand_all_members, until, write_through};
 use crate::world::executor::{now, spawn_on, wait_until};
 use crate::world::machine::MACHINES;
-use crate::{disaster, faults, migration, monitor, trace};
+use crate::{disaster, discovery, faults, migration, monitor, trace};
 
 pub async fn run(plan: Plan) {
     trace::say(&plan);
@@ -24,6 +25,12 @@ pub async fn run(plan: Plan) {
         Origin::Founded => {}
         Origin::Imported => migration::prepare(cluster),
         Origin::Grown => spawn_on(0, grow(cluster)),
+        Origin::Discovered => {
+            discovery::allow_any_voters(cluster);
+            if random.u8(..3) == 0 {
+                spawn_on(0, discovery::interrupt_the_founder(cluster, random.fork()).map(drop));
+            }
+        }
     }
     spawn_on(0, monitor::run(cluster));
     (1..=cluster.newcomer()).for_each(|member| spawn_on(0, monitor::audit(cluster, member)));
@@ -45,7 +52,13 @@ pub async fn run(plan: Plan) {
     trace::say("heals all");
     cluster.effects.heal_within(&(0..MACHINES).collect());
     if !trace::has_failed() {
+        if cluster.edit.get().is_some() {
+            faults::restart_outdated(cluster, trace::has_failed).await;
+        }
         demand_all_members(cluster).await;
+    }
+    if trace::ensembles() > 1 {
+        trace::violate("one-ensemble", format!("{} ensembles have had a quorum", trace::ensembles()));
     }
     if timeout(ENSEMBLE_PATIENCE, until(|| clients.have_begun())).await.is_ok() {
         clients.finish().await;

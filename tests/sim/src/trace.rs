@@ -1,7 +1,7 @@
 //! What a run leaves behind: a digest of every step, a timeline, counts of rare paths, and broken promises.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 
 use tracing::field::Field;
@@ -15,7 +15,11 @@ pub const OLDER_COPY_NOTICED: &str = "older copy noticed";
 pub const SERVED_TOO_SLOWLY: &str = "follower served too slowly";
 
 /// Paths that only a mixture of faults reaches, by the words that a member logs there.
-pub const RARE_PATHS: [(&str, &str); 20] = [
+pub const RARE_PATHS: [(&str, &str); 24] = [
+    ("edit took effect", "the edited server lines have taken effect"),
+    ("voter replaced", "taking the vote from member"),
+    ("member forgotten", "which is long gone"),
+    ("stillborn ensemble given up", "has never started; looking for another"),
     ("leader abdicated", "giving up the leadership"),
     ("follower unserved", "the leader does not serve this member"),
     (SERVED_TOO_SLOWLY, "the leader is too slow for this member"),
@@ -43,6 +47,8 @@ thread_local! {
     static IS_PRINTED: Cell<bool> = const { Cell::new(false) };
     static COUNTS: RefCell<BTreeMap<String, usize>> = RefCell::default();
     static VIOLATIONS: RefCell<Vec<String>> = RefCell::default();
+    static ENSEMBLES: RefCell<BTreeSet<String>> = RefCell::default();
+    static LAST_FOUNDER: Cell<Option<usize>> = const { Cell::new(None) };
     static WARNINGS: RefCell<Vec<(usize, String)>> = RefCell::default();
 }
 
@@ -97,6 +103,16 @@ pub fn has_failed() -> bool {
     VIOLATIONS.with_borrow(|violations| !violations.is_empty())
 }
 
+/// How many ensembles have committed anything.
+pub fn ensembles() -> usize {
+    ENSEMBLES.with_borrow(BTreeSet::len)
+}
+
+/// The member that has begun to found an ensemble since this was last called, if any has.
+pub fn take_founder() -> Option<usize> {
+    LAST_FOUNDER.take()
+}
+
 /// The warnings and errors since the last call, each with the machine that logged it.
 pub fn take_warnings() -> Vec<(usize, String)> {
     WARNINGS.take()
@@ -133,6 +149,12 @@ impl Subscriber for Collector {
         say(&text);
         if let Some((path, _)) = RARE_PATHS.iter().find(|(_, words)| text.contains(words)) {
             count(path, 1);
+        }
+        if let Some(ensemble) = text.strip_prefix("this member is in the ensemble ") {
+            ENSEMBLES.with_borrow_mut(|ensembles| ensembles.insert(ensemble.to_owned()));
+        }
+        if text.starts_with("forming a new ensemble") {
+            LAST_FOUNDER.set(Some(current_machine()));
         }
         if *metadata.level() <= LevelFilter::WARN {
             WARNINGS.with_borrow_mut(|warnings| warnings.push((current_machine(), text)));

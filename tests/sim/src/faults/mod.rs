@@ -5,6 +5,8 @@ mod everywhere;
 mod network;
 mod operator;
 mod process;
+mod rolling;
+mod scaling;
 mod striker;
 
 use std::time::Duration;
@@ -12,6 +14,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 
+pub use self::rolling::restart_outdated;
 use self::striker::Striker;
 use crate::cluster::Cluster;
 use crate::plan::{Plan, Strike};
@@ -67,6 +70,11 @@ pub const ALL: &[Fault] = faults! {
     "change-members" => operator::change_members,
     "racing-reconfigs" => operator::race_two_reconfigs,
     "newer-release" => operator::forward_from_the_future,
+    "edit-lines" => rolling::edit_lines,
+    "rotate-secret" => rolling::rotate_secret,
+    "scale" => scaling::scale,
+    "unlisted" => scaling::unlist,
+    "lose-a-voter" => scaling::lose_a_voter,
     "backup" => operator::back_up,
 };
 

@@ -9,10 +9,10 @@ use zabra_checks::{NewerPeer, Session, Stage};
 use zabra_types::{Reconfig, Request};
 
 use super::striker::Striker;
-use crate::cluster::{Members, SECRET, admin, client_address, peer_address};
-use crate::trace;
+use crate::cluster::{admin, client_address, peer_address};
 use crate::world::executor::now;
 use crate::world::machine::MachineId;
+use crate::{secrets, trace};
 
 /// How long after it was given an order may still be carried out.
 const ORDER_LIFETIME: Duration = Duration::from_secs(40);
@@ -31,46 +31,50 @@ impl Striker {
         trace::say(format!("  {what}: {outcome:?}"));
         outcome.ok()
     }
+
+    /// Gives an order, and notes what must have come of it in the end if it is the only one about that member.
+    async fn add_or_remove(
+        &self,
+        member: MachineId,
+        adds: bool,
+        order: impl Future<Output = Result<(), AdminError>>,
+    ) -> Option<()> {
+        let orders = &self.cluster.orders;
+        orders.borrow_mut().entry(member).or_default().count += 1;
+        self.order(format!("the {} of {member}", if adds { "addition" } else { "removal" }), order).await?;
+        orders.borrow_mut().entry(member).and_modify(|orders| orders.last_done = Some(adds));
+        Some(())
+    }
 }
 
 pub(super) async fn transfer(mut it: Striker) -> Option<()> {
-    let (admin, to) =
-        (it.admin(), Some(it.random.usize(it.cluster.members()) as u64).filter(|_| it.random.bool()));
+    let (admin, to) = (
+        it.admin(),
+        Some(it.cluster.id_of(it.random.usize(it.cluster.members()))).filter(|_| it.random.bool()),
+    );
     it.order(format!("a transfer to {to:?}"), admin.transfer_leader(to)).await
 }
 
 pub(super) async fn change_members(mut it: Striker) -> Option<()> {
     let (cluster, admin, victim) = (it.cluster, it.admin(), it.victim());
-    let may_come_to = |change: &dyn Fn(&mut Members) -> bool| {
-        let mut changed = cluster.possible_voters.borrow().clone();
-        changed.iter_mut().for_each(|voters| _ = change(voters));
-        // Members that have lost their data must stay a minority. The newcomer has none to lose.
-        let intact = cluster.intact();
-        let is_lost = |member: &&usize| {
-            !intact.contains(member) && cluster.process(**member).damaged_at.get().is_some()
-        };
-        changed.iter().all(|voters| 2 * voters.iter().filter(is_lost).count() < voters.len()).then_some(())?;
-        cluster.possible_voters.borrow_mut().extend(changed);
-        Some(())
-    };
-    (cluster.possible_voters.borrow().len() < 8).then_some(())?;
+    (!cluster.is_discovered() && cluster.possible_voters.borrow().len() < 8).then_some(())?;
     match it.random.u8(..3) {
         0 if !cluster.has_newcomer.get() => {
             let (id, is_observer) = (cluster.newcomer(), it.random.u8(..3) == 0);
-            may_come_to(&|voters| !is_observer && voters.insert(id))?;
+            it.may_come_to(|voters| !is_observer && voters.insert(id))?;
             cluster.has_newcomer.set(true);
             let member = Member::new(id as u64, peer_address(id));
             let member = if is_observer { member.observer() } else { member };
-            it.order(format!("the addition of {member:?}"), admin.add_member(member)).await
+            it.add_or_remove(id, true, admin.add_member(member)).await
         }
         0 | 1 => {
             let observer = *cluster.members().end();
-            may_come_to(&|voters| voters.insert(observer))?;
+            it.may_come_to(|voters| voters.insert(observer))?;
             it.order(format!("the promotion of {observer}"), admin.promote_member(observer as u64)).await
         }
         _ => {
-            may_come_to(&|voters| voters.remove(&victim))?;
-            it.order(format!("the removal of {victim}"), admin.remove_member(victim as u64)).await
+            it.may_come_to(|voters| voters.remove(&victim))?;
+            it.add_or_remove(victim, false, admin.remove_member(victim as u64)).await
         }
     }
 }
@@ -111,6 +115,6 @@ pub(super) async fn race_two_reconfigs(mut it: Striker) -> Option<()> {
 
 /// A member of a newer release forwards a command that no member here could apply.
 pub(super) async fn forward_from_the_future(mut it: Striker) -> Option<()> {
-    let peer = NewerPeer::greet(client_address(it.victim()), SECRET).await.ok()?;
+    let peer = NewerPeer::greet(client_address(it.victim()), secrets::for_operators()).await.ok()?;
     peer.forward(u32::MAX, Vec::new()).await.map(drop)
 }

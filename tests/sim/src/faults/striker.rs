@@ -1,6 +1,6 @@
 //! What every fault works with.
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Members};
 use crate::effects::{Effect, MemberFault};
 use crate::world::disk;
 use crate::world::executor::now;
@@ -32,6 +32,21 @@ impl Striker {
             && cluster.effects.reserved_until.get() < now()
             && cluster.effects.have_spared(&cluster.members().collect(), now().saturating_sub(CALM))
             && cluster.members().all(|member| disk::change(member, |disk| disk.armed.is_none()))
+    }
+
+    /// Notes that the voters may be changed in this way, unless members that have lost their data would then be no minority.
+    pub(super) fn may_come_to(&self, change: impl Fn(&mut Members) -> bool) -> Option<()> {
+        let cluster = self.cluster;
+        let mut changed = cluster.possible_voters.borrow().clone();
+        changed.iter_mut().for_each(|voters| _ = change(voters));
+        // The newcomer has no data to lose.
+        let intact = cluster.intact();
+        let is_lost = |member: &&usize| {
+            !intact.contains(member) && cluster.process(**member).damaged_at.get().is_some()
+        };
+        changed.iter().all(|voters| 2 * voters.iter().filter(is_lost).count() < voters.len()).then_some(())?;
+        cluster.possible_voters.borrow_mut().extend(changed);
+        Some(())
     }
 
     pub(super) fn other_than(&mut self, member: MachineId) -> Option<MachineId> {
