@@ -15,3 +15,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/extensions.md")]
 mod extensions {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/scaling.md")]
+mod scaling {}
