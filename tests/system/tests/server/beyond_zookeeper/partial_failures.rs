@@ -52,7 +52,8 @@ fn a_leader_is_replaced_when_large_packets_do_not_get_from_it_or_to_it() {
 #[test]
 fn a_leader_that_is_late_with_everything_is_replaced_unless_every_link_is_as_slow() {
     for are_all_slow in [false, true] {
-        let ensemble = trio().behind_proxies().start();
+        // Two round trips are then late, and yet within what `docs/limits.md` allows for a link.
+        let ensemble = trio().behind_proxies().set("zabra.electionTimeout", 1000).start();
         let leader = ensemble.leader();
         let mut clients: Vec<Client> =
             ensemble.followers().into_iter().map(|member| ensemble.client(member)).collect();
