@@ -8,10 +8,9 @@ use zabra_harness::request::{add_watch, create, ephemeral, get_children, get_dat
 use zabra_harness::{Client, Ensemble, wait_until};
 use zabra_types::{Create, NodeKind, Request, WatchMode, WatchSet};
 
-use crate::heavy::DEPTH;
 use crate::heavy::bystanders::Bystanders;
 use crate::heavy::large_trees::fill_parent;
-use crate::heavy::values::noise;
+use crate::heavy::values::{DEPTH, noise};
 use crate::system::{System, counter};
 
 fn spread(ensemble: &Ensemble, count: usize) -> Vec<Client> {

@@ -9,8 +9,8 @@ use zabra_harness::request::{create, delete, get_children, node};
 use zabra_harness::{Client, Ensemble, wait_until};
 use zabra_types::{Create, NodeKind, Op, Read, Request, Response};
 
-use crate::heavy::DEPTH;
 use crate::heavy::bystanders::Bystanders;
+use crate::heavy::values::DEPTH;
 use crate::system::System;
 
 const MILLION: usize = 1_000_000;

@@ -56,9 +56,6 @@ pub(crate) enum Case {
     FullDisk,
 }
 
-/// How many requests a client that fills the tree has in flight.
-const DEPTH: usize = 1000;
-
 /// `scale` multiplies the one size that each case is about.
 pub(crate) fn run(cases: &[Case], scale: usize) -> anyhow::Result<()> {
     let mut failed = Vec::new();

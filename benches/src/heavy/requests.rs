@@ -8,8 +8,8 @@ use zabra_harness::request::{add_watch, create, ephemeral, node};
 use zabra_harness::{Client, four_letter_word, wait_until};
 use zabra_types::{Op, Request, WatchMode};
 
-use crate::heavy::DEPTH;
 use crate::heavy::bystanders::{Bystanders, highest_memory_mib};
+use crate::heavy::values::DEPTH;
 use crate::system::{System, counter};
 
 pub(super) fn watch_listings(scale: usize) -> anyhow::Result<()> {

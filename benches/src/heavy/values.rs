@@ -1,7 +1,10 @@
-//! Large values to fill a tree with.
+//! What to fill a tree with.
 
 use zabra_harness::Ensemble;
 use zabra_harness::request::{create, node};
+
+/// How many small requests a client that fills the tree has in flight.
+pub(super) const DEPTH: usize = 1000;
 
 /// A value that does not compress.
 pub(super) fn noise(bytes: usize) -> Vec<u8> {

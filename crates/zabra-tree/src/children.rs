@@ -1,7 +1,7 @@
 //! One znode's children in name order, at about four bytes each.
 
 use crate::arena::Arena;
-use crate::quota::Usage;
+use crate::usage::Usage;
 use crate::{Node, NodeId};
 
 /// An insert moves at most this many ids, however many children there are.

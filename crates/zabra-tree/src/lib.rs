@@ -21,6 +21,7 @@ mod replies;
 mod session;
 mod subtree;
 mod tree;
+mod usage;
 mod version;
 mod watches;
 mod write;

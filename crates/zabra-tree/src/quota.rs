@@ -5,18 +5,12 @@
 
 use zabra_types::path;
 
-use crate::{Node, NodeId, Tree};
+use crate::usage::Usage;
+use crate::{NodeId, Tree};
 
 pub(crate) const QUOTA_PATH: &str = "/zookeeper/quota";
 const LIMITS_NAME: &str = "zookeeper_limits";
 const USAGE_NAME: &str = "zookeeper_stats";
-
-/// Znodes and bytes of data: used, or about to be.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Usage {
-    pub(crate) count: i64,
-    pub(crate) bytes: i64,
-}
 
 /// The two znodes of one quota.
 #[derive(Clone, Copy, Debug)]
@@ -30,25 +24,6 @@ fn field(text: Option<&[u8]>, name: &str) -> Option<i64> {
     let fields = str::from_utf8(text?).ok()?.split([',', ';']);
     let value = fields.filter_map(|field| field.split_once('=')).find(|(key, _)| *key == name)?.1;
     value.trim_end_matches('=').parse().ok().filter(|&value| value >= 0)
-}
-
-impl Usage {
-    /// That of one znode.
-    pub(crate) fn of(node: &Node) -> Self {
-        Self { count: 1, bytes: node.data().map_or(0, |data| data.len() as i64) }
-    }
-
-    pub(crate) fn negated(self) -> Self {
-        Self { count: -self.count, bytes: -self.bytes }
-    }
-
-    pub(crate) fn text(self) -> String {
-        format!("count={},bytes={}", self.count, self.bytes)
-    }
-
-    pub(crate) fn plus(self, more: Self) -> Self {
-        Self { count: self.count.saturating_add(more.count), bytes: self.bytes.saturating_add(more.bytes) }
-    }
 }
 
 impl Tree {

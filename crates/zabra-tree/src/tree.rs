@@ -10,8 +10,8 @@ use crate::acl::AclInterner;
 use crate::arena::{Arena, Slots};
 use crate::children::Children;
 use crate::index::NameIndex;
-use crate::quota::Usage;
 use crate::session::Sessions;
+use crate::usage::Usage;
 use crate::{FIRST_VERSION, Lifetime, Meta, Node, NodeId, Session, Version};
 
 pub(crate) const ROOT: NodeId = 0;

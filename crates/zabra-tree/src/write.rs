@@ -8,8 +8,9 @@ use zabra_types::{ANY_VERSION, Acl, Code, Create, MultiFailure, NodeKind, Op, Op
 
 use crate::allowance::Allowance;
 use crate::history::{Deed, Fences, Parent};
-use crate::quota::{Quota, Usage};
+use crate::quota::Quota;
 use crate::tree::BUILT_IN_PATHS;
+use crate::usage::Usage;
 use crate::{AclList, Caller, Change, Lifetime, Meta, Node, NodeId, Tree};
 
 /// One transaction in progress.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::MutexGuard;
 use zabra_consensus::Admission;
+use zabra_host::task::blocking;
 use zabra_host::time::Instant;
 use zabra_store::records::{Command, encode_command};
 use zabra_tree::{CONFIG_PATH, Caller};
@@ -89,6 +90,24 @@ impl Replica {
         }
         self.count_replies(connection, &self.statistics.read_latency, answered, now);
         (blocked, pipeline)
+    }
+
+    /// Runs one worker that answers long reads.
+    pub(crate) async fn answer_long_reads(self: Arc<Self>, choice: long_reads::Choice) {
+        loop {
+            let long_reads::Job { connection, xid, request, since, .. } = self.long_reads.next(choice).await;
+            let begun = {
+                let state = self.state.read();
+                connection.pipeline.lock().responder.begin_long_read(xid, &request, &state.applied)
+            };
+            let Some(long_read) = begun else { continue };
+            match blocking(move || long_read.finish()).await {
+                Ok(reply) => connection.pipeline.lock().finish_long_read(reply, &self.statistics.refusals),
+                Err(_) => connection.close(),
+            }
+            self.count_replies(&connection, &self.statistics.read_latency, 1, since);
+            connection.wake.notify_one();
+        }
     }
 
     /// Answers a reconfig, with the new list of members if it has succeeded.
