@@ -21,6 +21,8 @@ pub struct Config {
     pub members: Vec<Member>,
     /// The one server line of a single node, which matters only if its data is that of a larger ensemble.
     pub standalone_line: Option<Member>,
+    /// The time of day at which those lines were written, if that is known.
+    pub lines_written_at_ms: Option<i64>,
     /// How it finds the others, if they are not listed.
     pub listing: Option<Listing>,
     /// How it chooses the voters while it leads. Without a policy, only operators do.

@@ -72,6 +72,7 @@ impl StoreBuilder<Types, RaftLog, StateMachine, (MemberFiles, TempDir)> for OnDi
             id: 1,
             members: Vec::new(),
             standalone_line: None,
+            lines_written_at_ms: None,
             listing: None,
             voter_policy: None,
             zone: String::new(),

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use zabra_consensus::{Config, Secret, SecretTooShort, VoterPolicy};
 use zabra_tree::{FIRST_VERSION, LATEST_VERSION};
@@ -30,6 +30,7 @@ pub struct Builder {
     log_dir: Option<PathBuf>,
     members: Vec<Member>,
     standalone_line: Option<Member>,
+    members_written_at: Option<SystemTime>,
     discovery: Option<Discovery>,
     voters: Option<usize>,
     replace_after: Duration,
@@ -91,6 +92,7 @@ impl Builder {
             log_dir: None,
             members: Vec::new(),
             standalone_line: None,
+            members_written_at: None,
             discovery: None,
             voters: None,
             replace_after: Duration::from_secs(10),
@@ -119,6 +121,13 @@ impl Builder {
     /// effect once a majority of the voters run with it.
     pub fn members(mut self, members: impl IntoIterator<Item = impl Into<Member>>) -> Self {
         self.members = members.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Says when the list of [`members`](Self::members) was written, such as by a file's date. An edit then does not count for a
+    /// member that has been added, removed or changed since. Without it, an edit counts from the start that first has it.
+    pub fn members_written_at(mut self, time: SystemTime) -> Self {
+        self.members_written_at = Some(time);
         self
     }
 
@@ -285,6 +294,8 @@ impl Builder {
             std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
         let discovery = self.discovery.map(|it| it.into_listing(self.peer_listener.clone())).transpose()?;
         let (listing, discovery_listener) = discovery.unzip();
+        let since_1970 =
+            self.members_written_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         Ok(Plan {
             peer_listener: self
                 .peer_listener
@@ -311,6 +322,7 @@ impl Builder {
                     .as_ref()
                     .filter(|_| self.members.is_empty())
                     .map(Member::to_consensus),
+                lines_written_at_ms: since_1970.and_then(|since| since.as_millis().try_into().ok()),
                 listing,
                 voter_policy,
                 zone: self.zone.trim().to_owned(),

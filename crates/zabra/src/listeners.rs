@@ -2,14 +2,19 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use zabra_consensus::{View, is_wildcard, port_of};
 use zabra_host::net::{Listener, listen};
+use zabra_host::time::sleep;
 
 use crate::moving_port::MovingPort;
 use crate::plan::Plan;
 use crate::{Member, NodeError, NodeErrorKind};
+
+/// The pause before a port that was taken is tried again.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Listeners {
     /// A single node binds it only if its data is that of a larger ensemble.
@@ -63,42 +68,55 @@ impl Listeners {
         let id = plan.config.id;
         let configured =
             plan.config.members.iter().find(|member| member.id == id).map(Member::from_consensus);
-        let mut followed = None;
+        let mut last_failure = None;
         loop {
             let view = views.borrow_and_update().clone();
-            if plan.config.secret.is_some() && view.has_peers() && self.peers.bound_address().is_none() {
-                let recorded =
-                    view.members().into_iter().find(|member| member.id == id).map(|own| own.address);
-                rebind(&self.peers, plan.peer_listener.clone().or(recorded), "peers").await;
+            let failure = self.move_ports(&plan, &view, configured.as_ref()).await.err();
+            if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+                tracing::error!("{failure}");
             }
-            let ordered = view.reconfigured_member(id).filter(|_| plan.settings.allow_reconfig);
-            if let Some(ordered) =
-                ordered.filter(|ordered| followed.replace(ordered.clone()).as_ref() != Some(ordered))
-            {
-                self.obey(&Member::from_consensus(&ordered), configured.as_ref()).await;
-            }
-            if views.changed().await.is_err() {
-                return;
+            last_failure = failure;
+            tokio::select! {
+                changed = views.changed() => if changed.is_err() { return },
+                () = sleep(RETRY_DELAY), if last_failure.is_some() => {}
             }
         }
     }
 
+    async fn move_ports(
+        &self,
+        plan: &Plan,
+        view: &View,
+        configured: Option<&Member>,
+    ) -> Result<(), NodeError> {
+        let id = plan.config.id;
+        if plan.config.secret.is_some() && view.has_peers() && self.peers.bound_address().is_none() {
+            let recorded = view.members().into_iter().find(|member| member.id == id).map(|own| own.address);
+            rebind(&self.peers, plan.peer_listener.clone().or(recorded), "peers").await?;
+        }
+        match view.reconfigured_member(id).filter(|_| plan.settings.allow_reconfig) {
+            Some(ordered) => self.obey(&Member::from_consensus(&ordered), configured).await,
+            None => Ok(()),
+        }
+    }
+
     /// Moves to the ports that a `reconfig` has given this member.
-    async fn obey(&self, ordered: &Member, configured: Option<&Member>) {
+    async fn obey(&self, ordered: &Member, configured: Option<&Member>) -> Result<(), NodeError> {
         let peer_host = self.first_peer_address.filter(|first| first.ip().is_unspecified());
         let peer_address =
             peer_host.zip(ordered.port()).map(|(first, port)| SocketAddr::new(first.ip(), port).to_string());
         let peer_address = peer_address.as_deref().unwrap_or(ordered.address());
         let configured_port = configured.and_then(Member::port);
         let target = target_of(&self.peers, self.first_peer_address, peer_address, configured_port);
-        rebind(&self.peers, target, "peers").await;
+        let for_peers = rebind(&self.peers, target, "peers").await;
 
         let Some((clients, address)) = self.clients.as_ref().zip(ordered.published_client_address()) else {
-            return;
+            return for_peers;
         };
         let configured_port = configured.and_then(Member::published_client_address).and_then(port_of);
         rebind(clients, target_of(clients, self.first_client_address, address, configured_port), "clients")
-            .await;
+            .await
+            .and(for_peers)
     }
 }
 
@@ -119,13 +137,10 @@ fn target_of(
     (port_of(&target) != port.bound_address().map(|address| address.port())).then_some(target)
 }
 
-async fn rebind(port: &MovingPort, address: Option<String>, for_whom: &str) {
-    match bind(address.as_deref(), for_whom).await {
-        Ok(Some(listener)) => {
-            tracing::info!("listening for {for_whom} on {}", listener.address());
-            port.move_to(listener);
-        }
-        Ok(None) => {}
-        Err(error) => tracing::error!("{error}"),
+async fn rebind(port: &MovingPort, address: Option<String>, for_whom: &str) -> Result<(), NodeError> {
+    if let Some(listener) = bind(address.as_deref(), for_whom).await? {
+        tracing::info!("listening for {for_whom} on {}", listener.address());
+        port.move_to(listener);
     }
+    Ok(())
 }

@@ -63,13 +63,14 @@ impl Source {
         if let Some(path) = &self.config {
             let file = read_lines(path)?;
             let properties = sources::merge(jvm_flags::read(path)?, file);
-            return interpret(properties, None).with_context(|| path.display().to_string());
+            return interpret(properties, path, None).with_context(|| path.display().to_string());
         }
         let id = environment::variable("ZOO_MY_ID").unwrap_or_else(|| "1".to_owned());
         let id =
             id.parse().with_context(|| format!("ZOO_MY_ID is {id:?}, which is not a member's number"))?;
-        let flags = jvm_flags::read(&environment::conf_dir().join("zoo.cfg"))?;
-        interpret(sources::merge(flags, environment::read()?), Some(id))
+        let file = environment::conf_dir().join("zoo.cfg");
+        let flags = jvm_flags::read(&file)?;
+        interpret(sources::merge(flags, environment::read()?), &file, Some(id))
     }
 }
 
@@ -78,8 +79,8 @@ pub(crate) fn parse_member(id: u64, line: &str) -> anyhow::Result<Member> {
     Ok(Member::from_line(id, &line.parse()?))
 }
 
-/// `default_id` stands in for a missing `myid`.
-fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Result<Config> {
+/// `file` is the `zoo.cfg`, which need not exist. `default_id` stands in for a missing `myid`.
+fn interpret(mut properties: Properties, file: &Path, default_id: Option<u64>) -> anyhow::Result<Config> {
     let dynamic_path = properties.take::<PathBuf>("dynamicConfigFile")?;
     if let Some(path) = &dynamic_path {
         for (key, value) in read_lines(path)? {
@@ -105,6 +106,10 @@ fn interpret(mut properties: Properties, default_id: Option<u64>) -> anyhow::Res
         None => listed_member(data_dir, &lines, default_id, is_standalone_enabled, listens_everywhere)?,
     };
     let mut builder = tune(builder.log_dir(log_dir), properties)?;
+    let written_at = |path: &Path| std::fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+    if let Some(time) = written_at(file).max(dynamic_path.as_deref().and_then(written_at)) {
+        builder = builder.members_written_at(time);
+    }
 
     let (tls, mut settings) = (security::tls(properties)?, settings(properties)?);
     settings.security = security::security(properties, tls.is_some())?;

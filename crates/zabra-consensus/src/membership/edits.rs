@@ -82,18 +82,20 @@ pub(crate) fn tally(records: &Records, voters: &BTreeSet<u64>, files: &Files) ->
         let line = best_spelling(editors.iter().filter_map(|editor| line_of(&files[editor].current, id)));
         let supports = |&(&voter, lines): &(&u64, &ServerLines)| {
             let theirs = line_of(&lines.current, id);
-            let listens_everywhere = voter == id && theirs.is_some_and(|own| is_wildcard(&own.address));
             // A member that began with the edited lines has nothing to compare them with.
             let agrees = match wish {
                 Wish::Move => theirs.map(|it| &it.address) == line.map(|it| &it.address),
                 _ => differences(theirs, record_of(records, id)).contains(&wish),
             };
-            editors.contains(&voter)
-                || (lines.are_untried && agrees)
-                || (wish == Wish::Move && listens_everywhere)
+            editors.contains(&voter) || (lines.are_untried && agrees)
         };
         let supporters: BTreeSet<u64> = files.iter().filter(supports).map(|(&voter, _)| voter).collect();
-        if 2 * supporters.len() <= voters.len()
+        // A member that listens on a wildcard has no opinion of where the others find it.
+        let own_line = files.get(&id).and_then(|lines| line_of(&lines.current, id));
+        let abstains = wish == Wish::Move
+            && !supporters.contains(&id)
+            && own_line.is_some_and(|own| is_wildcard(&own.address));
+        if 2 * supporters.len() <= voters.len() - usize::from(abstains)
             && !(wish == Wish::Remove && is_one_half_left(&supporters, voters, files))
         {
             continue;
@@ -156,7 +158,12 @@ mod tests {
         let file = |text: &&str| {
             let plain = text.trim_end_matches('?');
             let (settled, current) = plain.split_once('>').unwrap_or((plain, plain));
-            ServerLines { current: lines(current), settled: lines(settled), are_untried: text.ends_with('?') }
+            ServerLines {
+                current: lines(current),
+                settled: lines(settled),
+                are_untried: text.ends_with('?'),
+                ..ServerLines::default()
+            }
         };
         let change = tally(&records, &voters, &(1..).zip(files.iter().map(file)).collect());
         let set = change.set.iter().map(|it| format!("{}{}", it.address, if it.observer { "o" } else { "" }));
@@ -178,6 +185,7 @@ mod tests {
             (three, &["1 2 3 > 1 2 3a", "1 2 3 > 1 2 3b", "1 2 3 > 1 2 3b"], "3b"),
             (three, &["1 2 3 > 1* 2 3", "1 2 3 > 1 2* 3", "1 2 3 > 1 2 3*"], ""),
             ("1 2", &["1* 2", "1 2* > 1a 2*"], "1a"),
+            (three, &["1 2 3 > 1 2 3a", three, "1 2 3*"], ""),
             // Shrinking to one.
             (three, &["1 2 3 > 1", three, three], ""),
             (three, &["1 2 3 > 1", "1 2 3 > 1", three], "-2 -3"),

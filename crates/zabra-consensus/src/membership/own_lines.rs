@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use prost::Message;
+use zabra_host::time::wall_clock_ms;
 use zabra_proto::{self as proto, ServerLines};
 use zabra_store::{Note, StoreError};
 
@@ -15,6 +16,7 @@ use crate::Member;
 use crate::membership::edits::{Wish, differences, line_of, record_of, wishes};
 use crate::membership::rules::{Records, records_of};
 use crate::raft::node::RaftNode;
+use crate::raft::types::StoredMembership;
 
 pub(crate) struct OwnLines {
     node: Arc<RaftNode>,
@@ -23,19 +25,23 @@ pub(crate) struct OwnLines {
     lines: Mutex<Option<ServerLines>>,
 }
 
+fn has_changed(id: u64, before: &Records, after: &Records) -> bool {
+    record_of(before, id).map(Member::from_record) != record_of(after, id).map(Member::from_record)
+}
+
+fn forget_edits(lines: &mut ServerLines, is_over: impl Fn(u64) -> bool) {
+    lines.settled.retain(|line| !is_over(line.id));
+    lines.settled.extend(lines.current.iter().filter(|line| is_over(line.id)).cloned());
+    lines.settled.sort_by_key(|line| line.id);
+}
+
 /// Forgets the edits that are over: those that the members match, and those for a member that has changed since `at_start`.
 /// Either the edit has done that in another spelling, or an operator has decided otherwise.
 fn settle(own: u64, lines: &mut ServerLines, at_start: &Records, records: &Records) {
     let had_edits = !wishes(own, lines, at_start).is_empty();
-    let is_untouched = |id: &u64| {
-        let member = |records| record_of(records, *id).map(Member::from_record);
-        member(at_start) == member(records)
-    };
-    let open: Vec<u64> =
-        wishes(own, lines, records).into_iter().map(|(id, _)| id).filter(is_untouched).collect();
-    lines.settled.retain(|line| open.contains(&line.id));
-    lines.settled.extend(lines.current.iter().filter(|line| !open.contains(&line.id)).cloned());
-    lines.settled.sort_by_key(|line| line.id);
+    let wished = wishes(own, lines, records).into_iter().map(|(id, _)| id);
+    let open: Vec<u64> = wished.filter(|&id| !has_changed(id, at_start, records)).collect();
+    forget_edits(lines, |id| !open.contains(&id));
 
     let mut ids = records.keys().copied().chain(lines.current.iter().map(|line| line.id));
     let is_in_force = ids.all(|id| {
@@ -84,38 +90,49 @@ impl OwnLines {
 
     async fn track(&self) -> Result<(), StoreError> {
         let node = &self.node;
-        let own = node.identity.member_id;
-        let mut metrics = node.raft.server_metrics();
-        let mut at_start = None;
         let mut stored = self.read()?;
-        let mut seen = None;
+        let Some((mut membership, _)) = self.next_membership(&Arc::default()).await else { return Ok(()) };
+        let at_start = records_of(membership.membership());
+        let mut records = at_start.clone();
+        let mut lines = self.first_lines(stored.clone(), &at_start);
         loop {
-            // An edit is forgotten only for a change that cannot be lost.
-            let committed = metrics.borrow_watched().committed_membership_config.clone();
-            if committed.nodes().next().is_some()
-                && seen.replace(*committed.log_id()) != Some(*committed.log_id())
-            {
-                let records = records_of(committed.membership());
-                let at_start = at_start.get_or_insert_with(|| records.clone());
-                let mut lines = self.get().unwrap_or_else(|| self.first_lines(stored.as_ref(), &records));
-                settle(own, &mut lines, at_start, &records);
-                if stored.as_ref() != Some(&lines) {
-                    self.note.write(&BASE64_STANDARD.encode(lines.encode_to_vec()))?;
-                }
-                let is_edited = lines.current != lines.settled;
-                let is_over = !is_edited && !lines.are_untried;
-                stored = Some(lines.clone());
-                *self.lines.lock() = Some(lines);
-                if !node.signals.has_edited_lines.swap(is_edited, Ordering::Relaxed) && is_edited {
-                    let usual = "the server lines have been edited, which takes effect once most voters run with them";
-                    tracing::warn!("{}", self.advice().as_deref().unwrap_or(usual));
-                }
-                if is_over {
-                    return Ok(());
-                }
+            settle(node.identity.member_id, &mut lines, &at_start, &records);
+            if stored.replace(lines.clone()).as_ref() != Some(&lines) {
+                self.note.write(&BASE64_STANDARD.encode(lines.encode_to_vec()))?;
             }
-            if metrics.changed().await.is_err() {
-                return Ok(());
+            *self.lines.lock() = Some(lines.clone());
+            let is_edited = lines.current != lines.settled;
+            if !node.signals.has_edited_lines.swap(is_edited, Ordering::Relaxed) && is_edited {
+                let usual =
+                    "the server lines have been edited, which takes effect once most voters run with them";
+                tracing::warn!("{}", self.advice().as_deref().unwrap_or(usual));
+            }
+
+            let Some((next, seen_at_ms)) = self.next_membership(&membership).await else { return Ok(()) };
+            membership = next;
+            let before = std::mem::replace(&mut records, records_of(membership.membership()));
+            let changed =
+                before.keys().chain(records.keys()).filter(|&&id| has_changed(id, &before, &records));
+            lines.changed_at_ms.extend(changed.map(|&id| (id, seen_at_ms)));
+        }
+    }
+
+    /// Waits for a committed membership other than `known`, since an edit is forgotten only for a change that cannot be lost.
+    /// Also gives the time of day at which the change arrived.
+    async fn next_membership(&self, known: &Arc<StoredMembership>) -> Option<(Arc<StoredMembership>, i64)> {
+        let mut metrics = self.node.raft.server_metrics();
+        loop {
+            self.node.view_where(|view| view.membership != *known).await;
+            let seen_at_ms = wall_clock_ms();
+            loop {
+                let current = metrics.borrow_watched().clone();
+                if current.committed_membership_config != *known {
+                    return Some((current.committed_membership_config, seen_at_ms));
+                }
+                metrics.changed().await.ok()?;
+                if metrics.borrow_watched().membership_config == *known {
+                    break;
+                }
             }
         }
     }
@@ -126,7 +143,7 @@ impl OwnLines {
         Ok(bytes.and_then(|bytes| ServerLines::decode(&bytes[..]).ok()))
     }
 
-    fn first_lines(&self, stored: Option<&ServerLines>, records: &Records) -> ServerLines {
+    fn first_lines(&self, stored: Option<ServerLines>, records: &Records) -> ServerLines {
         let config = &self.node.config;
         let standalone_line = config.standalone_line.iter().filter(|_| records.len() > 1);
         let mut current: Vec<proto::Member> =
@@ -136,8 +153,16 @@ impl OwnLines {
             records.len() == 1 && records.values().all(|(_, record)| record.address.is_empty());
         match stored {
             _ if has_stood_alone => ServerLines { current, ..ServerLines::default() },
-            Some(stored) => ServerLines { current, ..stored.clone() },
-            None => ServerLines { settled: current.clone(), current, are_untried: true },
+            Some(ServerLines { settled, are_untried, changed_at_ms, .. }) => {
+                let mut lines = ServerLines { current, settled, are_untried, ..ServerLines::default() };
+                // The file may have been edited long before this start, and an operator has had the last word since.
+                let written_at_ms = config.lines_written_at_ms.unwrap_or(i64::MAX);
+                forget_edits(&mut lines, |id| changed_at_ms.get(&id) > Some(&written_at_ms));
+                lines
+            }
+            None => {
+                ServerLines { settled: current.clone(), current, are_untried: true, ..ServerLines::default() }
+            }
         }
     }
 }

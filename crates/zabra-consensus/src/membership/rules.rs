@@ -38,10 +38,9 @@ pub(crate) fn edited(
     for member in change.add {
         match records.get(&member.id).filter(|(_, record)| !record.leaving) {
             None => change.set.push(member),
-            Some((_, record)) if (&record.address, record.observer) == (&member.address, member.observer) => {
-            }
+            Some((_, record)) if record.address == member.address => {}
             Some(_) => {
-                let cause = format!("{} is a member already, with another address or role", member.id);
+                let cause = format!("{} is a member already, at another address", member.id);
                 return Err(CallError::Invalid(cause));
             }
         }
@@ -154,7 +153,7 @@ mod tests {
             (remove(&[9]), &[1, 2, 3], "9 is not a member"),
             (add(member(5)), &[1, 2], ""),
             (add(member(3)), &[1, 2, 3], ""),
-            (add(member(4)), &[1, 2, 3], "4 is a member already"),
+            (add(member(4)), &[1, 2, 3], ""),
             (add(proto::Member { id: 3, ..member(5) }), &[1, 2, 3], "3 is a member already"),
             (proto::MemberChange { set: swapped.to_vec(), ..Default::default() }, &[1, 2, 3], ""),
             (reconfig(&[5], &[]), &[1, 2, 3], ""),

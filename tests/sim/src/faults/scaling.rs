@@ -50,6 +50,7 @@ pub(super) async fn lose_a_voter(mut it: Striker) -> Option<()> {
     statuses
         .iter()
         .find(|status| status.id == cluster.id_of(victim) && status.role != MemberRole::Observer)?;
+    (!cluster.effects.is_frozen() && cluster.effects.reserved_until.get() < now()).then_some(())?;
     let was_all_well = it.is_all_well() && has_all_voters(cluster, &statuses);
     process::kill(victim, true);
     let number = cluster.effects.begin(&[Effect::Member(victim, MemberFault::Off)]);

@@ -8,7 +8,7 @@ use zabra_harness::request::watch_data;
 use zabra_harness::{Client, Ensemble, EnsembleBuilder, PortBlock, mode, wait_for, wait_until};
 use zabra_types::{Code, EventKind, Reconfig, Request};
 
-use crate::support::{published_lines, server, trio};
+use crate::support::{published_lines, server, trio, wait_for_latest_version};
 
 fn with_reconfig(builder: EnsembleBuilder) -> EnsembleBuilder {
     builder.set("reconfigEnabled", true).set("skipACL", "yes")
@@ -47,15 +47,10 @@ fn dynamic_file(ensemble: &Ensemble, member: usize) -> String {
     path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default()
 }
 
-/// A follower that is not `member`. ZooKeeper elects anew when its leader's line changes.
-fn follower_other_than(ensemble: &Ensemble, member: usize) -> usize {
-    ensemble.followers().into_iter().find(|&follower| follower != member).unwrap()
-}
-
 #[test]
 fn a_request_that_names_nobody_succeeds_and_fires_the_watch() {
     let ensemble = with_reconfig(trio()).start();
-    crate::support::wait_for_latest_version(&ensemble);
+    wait_for_latest_version(&ensemble);
     let (mut watcher, mut admin) = (ensemble.client(0), ensemble.client(1));
     let lines = published_lines(&ensemble, 0);
     for leaving in [None, Some("9")] {
@@ -141,7 +136,8 @@ fn changed_ports_move_the_listeners_also_across_a_restart() {
     use_dynamic_files(&ensemble, 3);
     ensemble.start_all();
     let (leader, spare) = (ensemble.leader(), PortBlock::reserve());
-    let moved = follower_other_than(&ensemble, leader);
+    // ZooKeeper elects anew when its leader's line changes.
+    let moved = ensemble.followers()[0];
     let before = ensemble.layout(moved).clone();
     ensemble.members[moved].layout.client_address = spare.address(0);
 

@@ -1,9 +1,10 @@
 //! Resizing an ensemble as ZooKeeper's operators do without `reconfig`: by editing the server lines and restarting one member
 //! at a time.
 
-use zabra_harness::{Ensemble, PortBlock, wait_until};
+use zabra_harness::request::set_data;
+use zabra_harness::{Ensemble, PortBlock, Server, four_letter_word, wait_until};
 
-use crate::support::{published_lines, server};
+use crate::support::{figure, published_lines, server};
 
 /// Room for `size` members, of which the first `running` are up and list only each other.
 fn ensemble_of(running: usize, size: usize) -> Ensemble {
@@ -17,16 +18,19 @@ fn ensemble_of(running: usize, size: usize) -> Ensemble {
     ensemble
 }
 
-/// Waits until every running member has the data, and publishes the lines of the first `size`.
+/// Waits until every running member has the data, and shows the lines of the first `size`.
 #[track_caller]
 fn wait_for_members(ensemble: &Ensemble, size: usize) {
     let expected: Vec<String> =
         (0..size).map(|member| ensemble.server_line(member, member) + ":participant").collect();
     for member in ensemble.running() {
-        wait_until(&format!("member {member} to publish {expected:?}"), || {
-            published_lines(ensemble, member) == expected
+        wait_until(&format!("member {member} to show {expected:?}"), || {
+            let report = four_letter_word(ensemble.address(member), "conf").unwrap_or_default();
+            report.lines().filter(|line| line.starts_with("server.")).eq(&expected)
         });
         assert_eq!(ensemble.client(member).text("/kept"), "value");
+        // Without a `reconfig`, ZooKeeper may leave an older list in that znode.
+        assert!(server() == Server::ZooKeeper || published_lines(ensemble, member) == expected);
     }
 }
 
@@ -34,7 +38,7 @@ fn wait_for_members(ensemble: &Ensemble, size: usize) {
 #[track_caller]
 fn wait_for_followers(ensemble: &Ensemble, count: u64) {
     wait_until("the followers to vote", || {
-        crate::support::figure(ensemble, ensemble.leader(), "zk_synced_followers") == Some(count)
+        figure(ensemble, ensemble.leader(), "zk_synced_followers") == Some(count)
     });
 }
 
@@ -42,7 +46,7 @@ fn wait_for_followers(ensemble: &Ensemble, count: u64) {
 fn assert_writable(ensemble: &Ensemble) {
     let member = ensemble.running().next().unwrap();
     wait_until("a write", || {
-        let written = ensemble.client(member).try_call(zabra_harness::request::set_data("/kept", "value"));
+        let written = ensemble.client(member).try_call(set_data("/kept", "value"));
         written.is_ok_and(|reply| reply.result.is_ok())
     });
 }
@@ -69,7 +73,14 @@ fn three_grow_to_five_one_at_a_time() {
     for size in [4, 5] {
         (0..size).for_each(|member| ensemble.list_members(member, 0..size));
         ensemble.spawn(size - 1);
-        (0..size - 1).for_each(|member| ensemble.restart(member));
+        for member in 0..size - 1 {
+            ensemble.terminate(member);
+            ensemble.spawn(member);
+            // ZooKeeper's first member with the new lines may find no quorum by them until the next has them too.
+            if server() != Server::ZooKeeper {
+                ensemble.wait_until_serving(member);
+            }
+        }
         wait_for_members(&ensemble, size);
         wait_for_followers(&ensemble, size as u64 - 1);
     }
@@ -89,9 +100,7 @@ fn five_shrink_to_three_after_two_have_stopped_and_then_survive_a_failure() {
     }
     wait_for_members(&ensemble, 3);
     // The lines are published before the voters have changed.
-    wait_until("the others to be gone", || {
-        crate::support::figure(&ensemble, ensemble.leader(), "zk_quorum_size") == Some(3)
-    });
+    wait_until("the others to be gone", || figure(&ensemble, ensemble.leader(), "zk_quorum_size") == Some(3));
     ensemble.kill(ensemble.leader());
     assert_writable(&ensemble);
 }

@@ -1,11 +1,11 @@
 //! Edited server lines, where zabra promises more than ZooKeeper: how they go with an operator's orders, and what is safe.
 
-use zabra_harness::{Ensemble, PortBlock, mode, wait_until};
+use zabra_harness::{Ensemble, Mode, PortBlock, mode, wait_until};
 
 use super::load::Load;
 use super::membership::{server_line, trio_with_room_for, wait_until_all_vote};
 use super::program::Zabra;
-use crate::support::{published_lines, server, trio};
+use crate::support::{figure, published_lines, server, trio};
 
 /// Room for three, of which the first has run alone with the lines of `listed`, has taken a write and is stopped.
 fn stopped_single_server(listed: &[usize]) -> Ensemble {
@@ -121,6 +121,20 @@ fn an_order_undoes_an_edit_for_good_even_if_a_member_only_then_starts_with_it() 
 }
 
 #[test]
+fn a_file_that_was_edited_before_an_order_does_not_undo_it_at_a_later_start() {
+    let mut ensemble = trio().start();
+    let zabra = Zabra::operator_of(&ensemble);
+    zabra.text(&["member", "remove", "3"]);
+    (0..2).for_each(|member| ensemble.list_members(member, 0..2));
+    zabra.text(&["member", "add", "3", &server_line(&ensemble, 2)]);
+    wait_until_all_vote(&ensemble);
+    (0..2).for_each(|member| ensemble.restart(member));
+
+    edit_second_port(&mut ensemble, &[0, 1]);
+    wait_until_all_vote(&ensemble);
+}
+
+#[test]
 fn three_shrink_to_one_when_a_majority_runs_with_the_one_line() {
     let mut ensemble = trio().start();
     let load = Load::start(&ensemble);
@@ -132,7 +146,7 @@ fn three_shrink_to_one_when_a_majority_runs_with_the_one_line() {
     ensemble.list_members(1, [0]);
     ensemble.terminate(1);
     ensemble.spawn(1);
-    wait_until("one to stand alone", || mode(ensemble.address(0)) == Some(zabra_harness::Mode::Standalone));
+    wait_until("one to stand alone", || mode(ensemble.address(0)) == Some(Mode::Standalone));
     ensemble.kill(1);
     ensemble.kill(2);
     load.wait_for_writes(&ensemble);
@@ -190,7 +204,7 @@ fn a_member_that_is_added_again_elsewhere_gets_the_seat_although_its_old_process
         });
     }
     wait_until("the vote to be committed", || {
-        crate::support::figure(&ensemble, ensemble.leader(), "zk_synced_followers") == Some(2)
+        figure(&ensemble, ensemble.leader(), "zk_synced_followers") == Some(2)
     });
     ensemble.kill(if ensemble.leader() == 0 { 0 } else { 1 });
     ensemble.client(3).create("/after", "");
