@@ -254,6 +254,7 @@ impl Changes {
         let edits = differences(&before, &after);
         if !edits.is_empty() {
             node.set_records(&membership, edits.clone()).await?;
+            node.view_where(|view| view.membership.log_id() > membership.log_id()).await;
         }
         Ok(edits)
     }
