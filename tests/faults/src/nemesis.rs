@@ -1,6 +1,5 @@
 //! Strikes a cluster with faults, heals it, and watches over its processes as a service manager would.
 
-use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,7 @@ use tokio::runtime::Runtime;
 use zabra::{Admin, AdminError, MemberRole, MemberStatus};
 use zabra_checks::Promise;
 use zabra_checks::history::Recorder;
-use zabra_harness::Signal;
+use zabra_harness::{Proxy, Signal};
 
 use crate::cluster::Cluster;
 
@@ -43,6 +42,8 @@ pub(crate) struct Nemesis<'a> {
     /// promises nothing once a majority has it.
     pub(crate) fragile: Vec<usize>,
     pub(crate) has_removed_a_member: bool,
+    /// For each member, the way to its peer port that it is added again with.
+    doors: Vec<Proxy>,
     runtime: Runtime,
 }
 
@@ -53,7 +54,18 @@ impl<'a> Nemesis<'a> {
         fragile.truncate(fragile.len() / 2);
         let conditions = vec![Condition::default(); cluster.ensemble.members.len()];
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { cluster, recorder, random, conditions, fragile, has_removed_a_member: false, runtime })
+        let doors = cluster.ensemble.members.iter().map(|member| Proxy::start(member.layout.peer_address));
+        let doors = doors.collect::<Result<Vec<Proxy>, _>>()?;
+        Ok(Self {
+            cluster,
+            recorder,
+            random,
+            conditions,
+            fragile,
+            has_removed_a_member: false,
+            doors,
+            runtime,
+        })
     }
 
     pub(crate) fn heal(&mut self) -> anyhow::Result<()> {
@@ -73,18 +85,17 @@ impl<'a> Nemesis<'a> {
         self.notice_exits();
         self.cluster.all().into_iter().for_each(|member| self.start(member));
         let Some(status) = self.has_removed_a_member.then(|| self.status()).flatten() else { return };
-        let present: BTreeSet<u64> = status.iter().map(|member| member.id).collect();
-        for member in self
-            .cluster
-            .ensemble
-            .members
-            .iter()
-            .filter(|member| !present.contains(&(member.layout.id as u64)))
-        {
-            // Members fall back on the recorded address. Nobody listens on this one, so none evades its proxy.
-            let record =
-                zabra::Member::new(member.layout.id as u64, member.layout.election_address.to_string());
-            self.administer(async |admin| admin.add_member(record).await);
+        for (id, door) in (1..).zip(&self.doors) {
+            let role = status.iter().find(|member| member.id == id).map(|member| member.role);
+            // Members fall back on the recorded address, so it is closed once it has served, and none evades its proxy.
+            let is_needed = role.is_none_or(|role| role == MemberRole::Joining);
+            door.set_refusing(!is_needed);
+            if !is_needed {
+                door.cut_connections();
+            }
+            if role.is_none() {
+                self.administer(async |admin| admin.add_member((id, door.address().to_string())).await);
+            }
         }
     }
 

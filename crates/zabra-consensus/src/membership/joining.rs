@@ -124,7 +124,9 @@ async fn find_member(peers: &Peers, record: &proto::Member) -> Result<PeerInfo, 
         return Ok(found);
     }
     let found = peers.greet(record).await.map_err(unreachable)?;
-    if may_have_moved && !could_be_at(&found, &record.address) {
+    // Once the right machine has had the place, a blank node is its replacement, in whatever spelling it is reached.
+    let is_replacement = record.generation > 0 && found.ensemble == 0;
+    if may_have_moved && !is_replacement && !could_be_at(&found, &record.address) {
         return Err(CallError::NotAMember(format!("member {} is now at {}", record.id, record.address)));
     }
     Ok(found)
