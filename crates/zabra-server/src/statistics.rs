@@ -147,7 +147,6 @@ impl Refusals {
         self.0[reason as usize].fetch_add(1, Relaxed);
     }
 
-    #[cfg(feature = "http")]
     pub(crate) fn read(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let labels =
             ["too_many_connections", "not_serving", "bad_frame", "unauthenticated", "limit", "slow_reader"];
