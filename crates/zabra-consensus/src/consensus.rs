@@ -308,7 +308,10 @@ impl Consensus {
             Some(leader) => format!("catching up with member {leader}"),
             None => "no leader has been elected".to_owned(),
         });
-        [Some(cause), bootstrap.lines.advice()].into_iter().flatten().collect::<Vec<String>>().join("; ")
+        match bootstrap.lines.advice() {
+            Some(advice) => format!("{cause}; {advice}"),
+            None => cause,
+        }
     }
 
     /// Waits until this member stops by itself, and says why.

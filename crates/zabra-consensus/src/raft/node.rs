@@ -131,14 +131,13 @@ impl RaftNode {
 
     /// On the leader: the ids of the members that it has not heard from lately. A new leader gives them time to answer.
     fn silent_members(&self) -> Vec<u64> {
-        let is_new = self.signals.led_since.lock().is_none_or(|since| since.elapsed() < CAUGHT_UP_SILENCE);
+        if self.signals.led_since.lock().is_none_or(|since| since.elapsed() < CAUGHT_UP_SILENCE) {
+            return Vec::new();
+        }
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let members = current_members(metrics.membership_config.membership()).into_iter();
-        members
-            .filter(|&(raft_id, _)| !is_new && !is_heard(&metrics, raft_id))
-            .map(|(_, record)| record.id)
-            .collect()
+        members.filter(|&(raft_id, _)| !is_heard(&metrics, raft_id)).map(|(_, record)| record.id).collect()
     }
 
     /// On the leader: commits `change`, if the last membership in the log is still `checked`. So whatever was checked holds
