@@ -172,7 +172,8 @@ mod tests {
 
     #[test]
     fn an_edit_takes_effect_when_a_majority_of_the_voters_run_with_it() {
-        let (three, grown) = ("1 2 3", "1 2 3 > 1 2 3 4 5");
+        let three = "1 2 3";
+        let grown = "1 2 3 > 1 2 3 4 5";
         let shrunk = "1 2 3 4 5 > 1 2 3";
         for (members, files, expected) in [
             (three, &[grown, three, three][..], ""),

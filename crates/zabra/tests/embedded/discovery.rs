@@ -23,7 +23,8 @@ struct Service {
 
 impl Service {
     fn new(adjust: fn(Builder) -> Builder) -> Self {
-        let (secret, directory) = (generate_secret().unwrap(), tempdir().unwrap());
+        let secret = generate_secret().unwrap();
+        let directory = tempdir().unwrap();
         Self { listed: Arc::default(), nodes: BTreeMap::new(), secret, directory, adjust }
     }
 
@@ -212,7 +213,8 @@ async fn replicas_start_from_a_backup_that_any_one_of_them_has() {
 
 #[tokio::test]
 async fn a_name_is_enough_and_settings_that_make_no_sense_are_refused() {
-    let (directory, ports) = (tempdir().unwrap(), zabra_harness::PortBlock::reserve());
+    let directory = tempdir().unwrap();
+    let ports = zabra_harness::PortBlock::reserve();
     let by_name = |name: &str| Node::discover(name, directory.path()).secret(generate_secret().unwrap());
     let name = format!("localhost:{}", ports.address(0).port());
     let by_function = Discovery::from_fn(|| std::future::ready(Ok(Vec::new())));

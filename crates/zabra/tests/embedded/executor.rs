@@ -13,7 +13,8 @@ pub fn block_on<T>(work: impl Future<Output = T> + Send) -> T {
             self.0.unpark();
         }
     }
-    let (mut work, waker) = (pin!(work), Waker::from(Arc::new(Unpark(thread::current()))));
+    let mut work = pin!(work);
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
         match work.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,

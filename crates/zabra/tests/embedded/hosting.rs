@@ -28,7 +28,9 @@ fn orders_backups_and_events_need_no_socket_no_secret_and_no_tokio() {
     block_on(async {
         let node = Node::builder(1, directory.path().join("first")).start().await.unwrap();
         node.client().await.unwrap().create("/kept", "value", Persistent).await.unwrap();
-        let (admin, mut events, backup) = (node.admin(), node.events(), directory.path().join("backup"));
+        let admin = node.admin();
+        let mut events = node.events();
+        let backup = directory.path().join("backup");
         assert_eq!(admin.status().await.unwrap()[0].role, MemberRole::Leader);
         assert!(matches!(admin.remove_member(1).await, Err(AdminError::Refused(_))));
         admin.backup(&backup, |_, _| {}).await.unwrap();
@@ -50,8 +52,10 @@ fn orders_backups_and_events_need_no_socket_no_secret_and_no_tokio() {
 async fn events_tell_of_roles_members_health_and_readiness() {
     let mut cluster = Cluster::start(3).await.unwrap();
     let own = cluster.leader().await.unwrap() % 3 + 1;
-    let (other, last) = (own % 3 + 1, (own + 1) % 3 + 1);
-    let (admin, mut events) = (cluster.node(own).unwrap().admin(), cluster.node(own).unwrap().events());
+    let other = own % 3 + 1;
+    let last = (own + 1) % 3 + 1;
+    let admin = cluster.node(own).unwrap().admin();
+    let mut events = cluster.node(own).unwrap().events();
     until_event(&mut events, |event| matches!(event, NodeEvent::Members(members) if members.len() == 3))
         .await;
     until_event(&mut events, |event| *event == NodeEvent::Ready(true)).await;
@@ -73,7 +77,8 @@ async fn events_tell_of_roles_members_health_and_readiness() {
 async fn metrics_join_the_hosts_registry_and_end_with_the_node() {
     let directory = tempdir().unwrap();
     let node = Node::builder(1, directory.path()).start().await.unwrap();
-    let (metrics, mut registry) = (node.metrics(), Registry::default());
+    let metrics = node.metrics();
+    let mut registry = Registry::default();
     registry.register_collector(Box::new(metrics.clone()));
     let scrape = || {
         let mut text = String::new();
@@ -90,7 +95,9 @@ async fn metrics_join_the_hosts_registry_and_end_with_the_node() {
 
 #[tokio::test]
 async fn a_session_moves_away_while_its_node_is_cut_off_from_the_leader_and_then_comes_home() {
-    let (directory, ports, secret) = (tempdir().unwrap(), PortBlock::reserve(), generate_secret().unwrap());
+    let directory = tempdir().unwrap();
+    let ports = PortBlock::reserve();
+    let secret = generate_secret().unwrap();
     let address = |id: u64| ports.address(id as u16);
     // Members 1 and 3 reach each other only through these. Member 3 cannot lead, so the cut changes no leader.
     let proxies = [3, 1].map(|id| Proxy::start(address(id)).unwrap());

@@ -20,7 +20,8 @@ fn line(ensemble: &Ensemble, member: usize, role: &str) -> String {
 }
 
 fn reconfig(client: &mut Client, joining: Option<&str>, leaving: Option<&str>) -> Result<(), Code> {
-    let (joining, leaving) = (joining.map(str::to_owned), leaving.map(str::to_owned));
+    let joining = joining.map(str::to_owned);
+    let leaving = leaving.map(str::to_owned);
     let request = Reconfig { joining, leaving, members: None, version: -1 };
     client.try_call(Request::Reconfig(Box::new(request))).unwrap().result.map(drop)
 }
@@ -51,7 +52,8 @@ fn dynamic_file(ensemble: &Ensemble, member: usize) -> String {
 fn a_request_that_names_nobody_succeeds_and_fires_the_watch() {
     let ensemble = with_reconfig(trio()).start();
     wait_for_latest_version(&ensemble);
-    let (mut watcher, mut admin) = (ensemble.client(0), ensemble.client(1));
+    let mut watcher = ensemble.client(0);
+    let mut admin = ensemble.client(1);
     let lines = published_lines(&ensemble, 0);
     for leaving in [None, Some("9")] {
         let version = watcher.stat("/zookeeper/config").unwrap().mzxid;
@@ -78,7 +80,9 @@ fn going_down_to_one_voter_takes_standalone_to_be_disabled() {
 #[test]
 fn half_of_the_voters_may_not_be_absent_and_a_removed_member_that_runs_is_present() {
     let mut ensemble = with_reconfig(trio()).start();
-    let (leader, followers, spare) = (ensemble.leader(), ensemble.followers(), PortBlock::reserve());
+    let leader = ensemble.leader();
+    let followers = ensemble.followers();
+    let spare = PortBlock::reserve();
     let mut admin = ensemble.client(leader);
     let absent = |id: u16| {
         let [peer, election, client] = [0, 1, 2].map(|offset| spare.address(3 * id + offset));
@@ -109,7 +113,8 @@ fn a_new_member_starts_from_the_reply_and_dynamic_files_show_each_role() {
     (0..3).for_each(|member| ensemble.wait_until_serving(member));
     let mut admin = ensemble.client(ensemble.leader());
     let published = |role: &str| line(&ensemble, 3, role).replace(';', ";0.0.0.0:");
-    let (as_observer, as_voter) = (published("observer"), published("participant"));
+    let as_observer = published("observer");
+    let as_voter = published("participant");
 
     assert_eq!(reconfig(&mut admin, Some(&line(&ensemble, 3, "observer")), None), Ok(()));
     let reply = published_lines(&ensemble, ensemble.leader());
@@ -135,7 +140,8 @@ fn changed_ports_move_the_listeners_also_across_a_restart() {
     let mut ensemble = with_reconfig(trio()).prepare();
     use_dynamic_files(&ensemble, 3);
     ensemble.start_all();
-    let (leader, spare) = (ensemble.leader(), PortBlock::reserve());
+    let leader = ensemble.leader();
+    let spare = PortBlock::reserve();
     // ZooKeeper elects anew when its leader's line changes.
     let moved = ensemble.followers()[0];
     let before = ensemble.layout(moved).clone();

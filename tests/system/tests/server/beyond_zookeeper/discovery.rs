@@ -7,7 +7,8 @@ use crate::support::{server, trio};
 
 #[test]
 fn a_server_that_discovers_itself_founds_an_ensemble_and_keeps_its_id() {
-    let (mut ensemble, ports) = (Ensemble::builder(server(), 2).prepare(), PortBlock::reserve());
+    let mut ensemble = Ensemble::builder(server(), 2).prepare();
+    let ports = PortBlock::reserve();
     ensemble.list_members(0, []);
     ensemble.set(0, "zabra.discover", format!("localhost:{}", ports.address(0).port()));
     ensemble.set(0, "zabra.zone", "rack-1");

@@ -185,7 +185,8 @@ fn one_of_three_that_is_left_alone_does_not_serve_and_names_the_command_that_mak
 #[test]
 fn a_member_that_is_added_again_elsewhere_gets_the_seat_although_its_old_process_runs() {
     let mut ensemble = trio_with_room_for(4);
-    let (zabra, spare) = (Zabra::operator_of(&ensemble), PortBlock::reserve());
+    let zabra = Zabra::operator_of(&ensemble);
+    let spare = PortBlock::reserve();
     zabra.text(&["member", "remove", "3"]);
     // The fourth directory becomes the new member 3.
     ensemble.members[3].layout.id = 3;

@@ -11,12 +11,15 @@ use crate::support::trio;
 
 #[test]
 fn three_rolling_restarts_replace_the_secret_and_the_old_one_then_opens_nothing() {
-    let (mut ensemble, directory) = (trio().start(), tempfile::tempdir().unwrap());
+    let mut ensemble = trio().start();
+    let directory = tempfile::tempdir().unwrap();
     let with_old = Zabra::operator_of(&ensemble);
-    let (old, new) = (with_old.secret_file.clone().unwrap(), directory.path().join("new"));
+    let old = with_old.secret_file.clone().unwrap();
+    let new = directory.path().join("new");
     fs::write(&new, format!("\u{feff}{}\r\n", with_old.text(&["secret"]))).unwrap();
     let with_new = Zabra { secret_file: Some(new.clone()), ..with_old.clone() };
-    let (load, backup) = (Load::start(&ensemble), directory.path().join("backup"));
+    let load = Load::start(&ensemble);
+    let backup = directory.path().join("backup");
     let back_up = ["backup", backup.to_str().unwrap()];
     with_new.refuses(&back_up, "it has a different secret");
 
@@ -48,8 +51,10 @@ fn three_rolling_restarts_replace_the_secret_and_the_old_one_then_opens_nothing(
 
 #[test]
 fn an_accepted_secret_may_be_empty_but_neither_short_nor_missing() {
-    let (ensemble, directory) = (trio().prepare(), tempfile::tempdir().unwrap());
-    let (file, zabra) = (directory.path().join("accepted"), Zabra::default());
+    let ensemble = trio().prepare();
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("accepted");
+    let zabra = Zabra::default();
     let check = ["check", "--config", ensemble.layout(0).config_file.to_str().unwrap()];
     ensemble.set(0, "zabra.acceptedSecretFile", file.display());
     zabra.refuses(&check, "cannot read");

@@ -8,7 +8,8 @@ use crate::support::trio;
 
 #[test]
 fn a_member_reports_what_it_waits_for_and_is_ready_only_with_a_quorum() {
-    let (mut ensemble, directory) = (trio().prepare(), tempfile::tempdir().unwrap());
+    let mut ensemble = trio().prepare();
+    let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("notify");
     let socket = UnixDatagram::bind(&path).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
